@@ -1,0 +1,1 @@
+"""Recipes, one per file. Installed as `jaxaudio.configs`."""

@@ -1,0 +1,1 @@
+"""A JAX/Flax lab for classifying sounds from little data."""

@@ -1,0 +1,75 @@
+"""Compiles the C++ kernel on the machine that will run it, once, and registers it with JAX.
+
+Compiling at first use keeps the wheel pure Python, and fits the code to this CPU and this jaxlib.
+"""
+
+import ctypes
+import functools
+import hashlib
+import logging
+import os
+import platform
+import shlex
+import subprocess
+import tempfile
+from pathlib import Path
+
+import jax
+import jaxlib
+import platformdirs
+
+FORWARD = "jaxaudio_conv_pool_forward"
+BACKWARD = "jaxaudio_conv_pool_backward"
+
+_SOURCE = Path(__file__).with_name("conv_pool.cc")
+_THIS_CPU = "-mcpu=native" if platform.machine() in ("arm64", "aarch64") else "-march=native"
+
+
+def cache_dir() -> Path:
+    """Where compiled code is kept. Anything in it may be deleted."""
+    return Path(os.environ.get("JAXAUDIO_CACHE") or platformdirs.user_cache_dir("jaxaudio"))
+
+
+def _compiler(*args: str) -> bytes:
+    command = shlex.split(os.environ.get("CXX") or "c++")
+    flags = ["-std=c++17", "-O3", _THIS_CPU, "-ffp-contract=fast", "-w"]
+    return subprocess.run(
+        [*command, *flags, *args], input=b"", capture_output=True, check=True
+    ).stdout
+
+
+def _library() -> Path:
+    # The predefined macros name the compiler and every CPU feature that it would use, so
+    # different machines can share one cache.
+    macros = sorted(_compiler("-x", "c++", "-dM", "-E", "-").splitlines())
+    sources = [path.read_bytes() for path in (_SOURCE, _SOURCE.with_suffix(".h"))]
+    key = hashlib.sha256(b"\n".join([*macros, *sources, jaxlib.__version__.encode()]))
+    library = cache_dir() / f"conv_pool-{key.hexdigest()[:16]}.so"
+    if not library.exists():
+        library.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
+            built = Path(scratch, library.name)
+            headers = jax.ffi.include_dir()
+            _compiler("-shared", "-fPIC", "-I", headers, str(_SOURCE), "-o", str(built))
+            built.replace(library)
+    return library
+
+
+@functools.cache
+def load() -> bool:
+    """Makes the kernel callable and returns True, or logs why it cannot and returns False."""
+    try:
+        library = ctypes.CDLL(str(_library()))
+    except (OSError, subprocess.CalledProcessError) as error:
+        output = (getattr(error, "stderr", None) or b"").decode(errors="replace")
+        reason = next((line for line in output.splitlines() if "error" in line), error)
+        logging.getLogger(__name__).warning(
+            "Using the slower matmul form, because the fused kernel could not be built (%s). It "
+            "needs a C++17 compiler (g++ or clang++; CXX names it) and a writable %s.",
+            reason,
+            cache_dir(),
+        )
+        return False
+    for name in (FORWARD, BACKWARD):
+        jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(library[name]), platform="cpu")
+    return True

@@ -1,0 +1,60 @@
+"""Checks the arguments of `conv_pool` and picks the form that computes it."""
+
+from typing import Literal
+
+import jax
+from jaxtyping import Array, Float
+
+from jaxaudio.kernels import build, fused, matmul, reference
+
+Form = Literal["reference", "matmul", "fused"]
+_FORMS = {"reference": reference.conv_pool, "matmul": matmul.conv_pool, "fused": fused.conv_pool}
+
+
+def default_form() -> Form:
+    """The fastest form that runs here. On a CPU, the first call may compile the fused kernel."""
+    return "fused" if jax.default_backend() == "cpu" and build.load() else "matmul"
+
+
+def conv_pool(
+    x: Float[Array, "batch *space inputs"],
+    w: Float[Array, "*kernel inputs outputs"],
+    b: Float[Array, " outputs"],
+    pool: int | tuple[int, ...],
+    *,
+    form: Form | None = None,
+) -> Float[Array, "batch *pooled outputs"]:
+    """`max_pool(relu(convolution(x, w) + b))` along one or two axes, without padding.
+
+    The convolution has stride 1. Windows do not overlap, and a last partial one is dropped. Of
+    equal values in a window, the first receives the gradient.
+
+    Args:
+        x: The input, channels last.
+        w: The kernel.
+        b: The bias.
+        pool: The window's size, for all axes or for each. 1 means no pooling.
+        form: How to compute it; by default, the fastest way. What the fused kernel does not
+            support takes the matmul form.
+    """
+    rank = x.ndim - 2
+    window = (pool,) * rank if isinstance(pool, int) else pool
+    if (
+        rank not in (1, 2)
+        or (w.ndim, len(window)) != (x.ndim, rank)
+        or w.shape[-2:] != (x.shape[-1], *b.shape)
+    ):
+        raise ValueError(
+            "Expected x [batch, *space, in], w [*kernel, in, out] and b [out] with one or two "
+            f"axes to pool; got {x.shape}, {w.shape}, {b.shape} and pool {pool}."
+        )
+    if not all(1 <= p <= n - k + 1 for n, k, p in zip(x.shape[1:], w.shape, window, strict=False)):
+        raise ValueError(f"Kernel {w.shape} and pool {pool} leave nothing of input {x.shape}.")
+    if rank == 1:
+        return conv_pool(x[:, None], w[None], b, (1, *window), form=form)[:, 0]
+
+    pair = (window[0], window[1])
+    form = form or default_form()
+    if form == "fused" and not (fused.supports(x, w, b, pair) and build.load()):
+        form = "matmul"
+    return _FORMS[form](x, w, b, pair)

@@ -1,0 +1,18 @@
+"""`conv_pool` as anyone would write it: the definition that the other forms must match."""
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+
+def conv_pool(
+    x: Float[Array, "batch height width inputs"],
+    w: Float[Array, "kernel_h kernel_w inputs outputs"],
+    b: Float[Array, " outputs"],
+    pool: tuple[int, int],
+) -> Float[Array, "batch pooled_h pooled_w outputs"]:
+    y = jax.lax.conv_general_dilated(
+        x, w, (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
+    )
+    window = (1, *pool, 1)
+    return jax.lax.reduce_window(jax.nn.relu(y + b), -jnp.inf, jax.lax.max, window, window, "VALID")

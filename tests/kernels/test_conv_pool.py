@@ -1,0 +1,148 @@
+import functools
+import itertools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax.sharding import Mesh
+from jax.sharding import PartitionSpec as P
+
+from jaxaudio.kernels import conv_pool, default_form
+
+on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="the fused kernel is for CPUs")
+FAST = ["matmul", pytest.param("fused", marks=on_cpu)]
+
+
+def integers(rng, *shapes):
+    """Small whole numbers: every sum is exact in any order, and windows are full of ties."""
+    return [jnp.asarray(rng.integers(-2, 3, shape), jnp.float32) for shape in shapes]
+
+
+def value_and_grads(form, pool, argnums=(0, 1, 2)):
+    def loss(x, w, b):
+        y = conv_pool(x, w, b, pool, form=form)
+        return (y * (jnp.arange(y.size).reshape(y.shape) % 5 - 2)).sum(), y
+
+    return jax.grad(loss, argnums, has_aux=True)
+
+
+def assert_same(got, want):
+    jax.tree.map(np.testing.assert_array_equal, got, want)
+
+
+def random_case(seed):
+    rng = np.random.default_rng(seed)
+    rank = 1 + seed % 2
+    kernel = rng.integers(1, 5, rank)
+    pool = rng.integers(1, 12 if rank == 1 else 5, rank)
+    space = kernel - 1 + pool + rng.integers(0, 400 if rank == 1 else 25, rank)
+    inputs, outputs = rng.integers(1, 40, 2)
+    shapes = (rng.integers(1, 4), *space, inputs), (*kernel, inputs, outputs), (outputs,)
+    return *shapes, tuple(pool.tolist())
+
+
+CASES = [
+    ((2, 1001, 1), (3, 1, 10), (10,), 4),  # The thesis's first layer, at an odd length.
+    ((1, 3, 1), (3, 1, 1), (1,), 1),  # One output.
+    ((2, 50, 70), (3, 70, 131), (131,), 1),  # Wide and unpooled.
+    ((1, 600, 3), (3, 3, 5), (5,), 255),  # The largest pool that a byte holds.
+    ((1, 700, 3), (3, 3, 5), (5,), 300),
+    ((2, 21, 34, 1), (3, 3, 1, 10), (10,), 2),  # The mel network's first layer.
+    *map(random_case, range(14)),
+]
+
+
+@on_cpu
+def test_the_cpu_default_is_the_fused_kernel():
+    assert default_form() == "fused"
+    args = integers(np.random.default_rng(0), (1, 20, 1), (3, 1, 2), (2,))
+    assert "jaxaudio_conv_pool_backward" in jax.jit(value_and_grads(None, 4)).lower(*args).as_text()
+
+
+def test_reference_matches_a_naive_loop():
+    x, w, b = map(np.asarray, integers(np.random.default_rng(0), (2, 17, 3), (3, 3, 4), (4,)))
+    want = np.zeros((2, 3, 4))
+    for n, window, c in itertools.product(range(2), range(3), range(4)):
+        sums = [(x[n, t : t + 3] * w[..., c]).sum() + b[c] for t in range(4 * window, 15)]
+        want[n, window, c] = max(0, *sums[:4])
+    assert_same(conv_pool(*map(jnp.asarray, (x, w, b)), 4, form="reference"), want)
+
+
+@pytest.mark.parametrize("form", FAST)
+@pytest.mark.parametrize("case", CASES, ids=str)
+def test_forms_agree_exactly_even_on_ties(form, case):
+    *shapes, pool = case
+    args = integers(np.random.default_rng(1), *shapes)
+    (dx, dw, db), y = jax.jit(value_and_grads("reference", pool))(*args)
+    assert_same(jax.jit(value_and_grads(form, pool))(*args), ((dx, dw, db), y))
+    # Without a gradient for x, the fused kernel takes another path.
+    assert_same(jax.jit(value_and_grads(form, pool, (1, 2)))(*args), ((dw, db), y))
+
+
+@pytest.mark.parametrize("form", FAST)
+def test_forms_agree_on_real_numbers(form):
+    rng = np.random.default_rng(2)
+    args = [jnp.asarray(rng.normal(size=s), jnp.float32) for s in [(2, 999, 10), (3, 10, 20), 20]]
+    with jax.default_matmul_precision("highest"):
+        got, want = (jax.tree.leaves(value_and_grads(f, 4)(*args)) for f in (form, "reference"))
+    for a, b in zip(got, want, strict=True):
+        np.testing.assert_allclose(a, b, rtol=0, atol=1e-5 * np.abs(b).max())
+
+
+@pytest.mark.parametrize("form", FAST)
+@pytest.mark.parametrize("axes", [(0, 0, 0), (None, 0, 0), (0, None, None)], ids=str)
+def test_forms_agree_under_vmap(form, axes):
+    shapes = [(2, 41, 3), (3, 3, 11), (11,)]
+    shapes = [s if axis is None else (3, *s) for s, axis in zip(shapes, axes, strict=True)]
+    args = integers(np.random.default_rng(3), *shapes)
+    got, want = (jax.jit(jax.vmap(value_and_grads(f, 4), axes))(*args) for f in (form, "reference"))
+    assert_same(got, want)
+
+
+@pytest.mark.parametrize("form", FAST)
+@pytest.mark.parametrize("check_vma", [False, True])
+def test_forms_agree_under_shard_map(form, check_vma):
+    shard = functools.partial(
+        jax.shard_map, mesh=Mesh(np.array(jax.devices()), ("d",)), check_vma=check_vma
+    )
+    n = 2 * jax.device_count()
+    x, w, b = integers(np.random.default_rng(4), (n, n, 41, 3), (n, 3, 3, 11), (n, 11))
+
+    replicas = shard(jax.vmap(value_and_grads(form, 4)), in_specs=P("d"), out_specs=P("d"))
+    assert_same(jax.jit(replicas)(x, w, b), jax.vmap(value_and_grads("reference", 4))(x, w, b))
+
+    def data_parallel_grads(form):
+        layer = functools.partial(conv_pool, pool=4, form=form)
+        layer = shard(layer, in_specs=(P("d"), P(), P()), out_specs=P("d"))
+        return jax.jit(jax.grad(lambda *args: layer(*args).sum(), (0, 1, 2)))(x[0], w[0], b[0])
+
+    assert_same(data_parallel_grads(form), data_parallel_grads("reference"))
+
+
+@pytest.mark.parametrize("form", FAST)
+@pytest.mark.parametrize("position", range(4, 8))
+def test_nan_is_not_mistaken_for_silence(form, position):
+    x = jnp.ones((1, 12, 1)).at[0, position].set(jnp.nan)
+    y = conv_pool(x, jnp.ones((1, 1, 3)), jnp.zeros(3), 4, form=form)
+    assert np.isnan(y[0, :, 0]).tolist() == [False, True, False]
+
+
+def test_other_dtypes_take_the_matmul_form():
+    args = integers(np.random.default_rng(5), (1, 30, 2), (3, 2, 4), (4,))
+    got = conv_pool(*(a.astype(jnp.bfloat16) for a in args), 4, form="fused")
+    assert got.dtype == jnp.bfloat16
+    assert_same(got.astype(jnp.float32), conv_pool(*args, 4, form="reference"))
+
+
+def test_matmul_form_lowers_for_cuda_without_a_convolution():
+    args = integers(np.random.default_rng(6), (3, 2, 41, 3), (3, 3, 3, 11), (3, 11))
+    traced = jax.jit(jax.vmap(value_and_grads("matmul", 4))).trace(*args)
+    text = traced.lower(lowering_platforms=("cuda",)).as_text()
+    assert "dot_general" in text
+    assert "convolution" not in text
+
+
+def test_an_input_shorter_than_one_window_is_refused():
+    with pytest.raises(ValueError, match="leave nothing"):
+        conv_pool(jnp.ones((1, 5, 1)), jnp.ones((3, 1, 2)), jnp.ones(2), 4)
