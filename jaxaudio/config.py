@@ -70,7 +70,7 @@ def _recipe(name: str) -> ConfigDict:
             return runpy.run_path(str(path))["get_config"]()
         except Exception as error:
             raise UserError(
-                f"{path} failed with {error!r}. It must define get_config(), returning a ConfigDict."
+                f"{path} failed with {error!r}. Its get_config() must return a ConfigDict."
             ) from error
     known = [module.name for module in pkgutil.iter_modules(configs.__path__)]
     if name not in known:

@@ -1,0 +1,109 @@
+"""Turns a listing into equally long clips at one sample rate, and finds which belong together."""
+
+import hashlib
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import joblib
+import numpy as np
+import pandas as pd
+import soxr
+from jaxtyping import Float, Int
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from jaxaudio.data import audio
+from jaxaudio.errors import UserError, raise_all
+
+_END_TOLERANCE_S = 0.05  # Annotation tools round, and MP3 decoders disagree on the length.
+
+
+def measure(clips: pd.DataFrame) -> pd.DataFrame:
+    """Adds, from headers alone, each clip's `sample_rate`, `start`, `stop` and `file_digest`."""
+    distinct = clips.drop_duplicates("file")
+    headers = _for_each(lambda clip: audio.header(clip.file), distinct)
+    found = pd.DataFrame(headers, index=distinct.file).loc[clips.file].set_axis(clips.index)
+    rate, seconds = found.sample_rate, found.frames / found.sample_rate
+    times = clips.reindex(columns=["start_s", "end_s"])
+    start_s, end_s = times.start_s.fillna(0), times.end_s.fillna(seconds)
+    start, stop = (start_s * rate).round(), (end_s * rate).round().clip(upper=found.frames)
+    raise_all(
+        [
+            f"{clips.origin[i]} lasts {seconds[i]:g} s, so it has no part from {start_s[i]:g} to "
+            f"{end_s[i]:g} s. Correct start_s and end_s."
+            for i in clips.index[(start >= stop) | (end_s > seconds + _END_TOLERANCE_S)]
+        ]
+    )
+    return clips.assign(
+        sample_rate=rate, start=start.astype(int), stop=stop.astype(int), file_digest=found.digest
+    )
+
+
+def durations(clips: pd.DataFrame) -> pd.Series:
+    return (clips.stop - clips.start) / clips.sample_rate
+
+
+def natural_rate(clips: pd.DataFrame) -> int:
+    """The highest of the classes' median rates: no class loses its band, no odd file decides."""
+    return int(clips.groupby("label").sample_rate.quantile(0.5, interpolation="higher").max())
+
+
+def natural_seconds(clips: pd.DataFrame) -> float:
+    """A length that holds 95% of the clips whole, so that a few long ones do not slow all."""
+    return float(durations(clips).quantile(0.95, interpolation="lower"))
+
+
+def decode(
+    clips: pd.DataFrame, *, sample_rate: int, samples: int
+) -> tuple[Float[np.ndarray, "clips samples"], list[str | None]]:
+    """The measured clips' waveforms, and a digest of each one's sound, or None for silence."""
+    waves = np.zeros((len(clips), samples), np.float32)
+
+    def fill(clip: Any) -> str | None:
+        wave = audio.read(clip.file, clip.start, clip.stop)
+        # Without the silence at its ends, so that a padded copy is still a copy.
+        sound = np.trim_zeros(wave)
+        part = loudest(soxr.resample(wave, clip.sample_rate, sample_rate), samples)
+        waves[clip.Index, : len(part)] = part
+        return hashlib.sha256(sound).hexdigest() if len(sound) else None
+
+    return waves, _for_each(fill, clips.reset_index(drop=True))
+
+
+def loudest(wave: Float[np.ndarray, " long"], samples: int) -> Float[np.ndarray, " short"]:
+    """The stretch of `samples` samples with the most energy, or all of a shorter wave."""
+    if len(wave) <= samples:
+        return wave
+    energy = np.cumulative_sum((wave - wave.mean()) ** 2, dtype=np.float64, include_initial=True)
+    start = np.argmax(energy[samples:] - energy[:-samples])
+    return wave[start : start + samples]
+
+
+def connect(*keys: Iterable[Any]) -> Int[np.ndarray, " clips"]:
+    """Numbers groups so that clips which share any key, even through other clips, share a group.
+
+    A key of None connects nothing.
+    """
+    codes = np.stack([pd.factorize(pd.Series(key))[0] for key in keys])
+    count = codes.shape[1]
+    kind, clip = np.nonzero(codes >= 0)
+    nodes = count * (len(keys) + 1)  # The clips, then the values of each kind of key.
+    edges = (clip, (kind + 1) * count + codes[kind, clip])
+    graph = coo_array((np.ones(len(clip)), edges), shape=(nodes, nodes))
+    return connected_components(graph, directed=False)[1][:count]
+
+
+def _for_each(function: Callable[[Any], Any], clips: pd.DataFrame) -> list[Any]:
+    """Applies `function` to rows on all cores, and raises one error that names every bad clip."""
+
+    def attempt(clip: Any) -> Any:
+        try:
+            return function(clip)
+        except UserError as error:
+            return UserError(f"{clip.origin} {error}")
+
+    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+        results = list(pool.map(attempt, clips.itertuples()))
+    raise_all([str(result) for result in results if isinstance(result, UserError)])
+    return results

@@ -1,0 +1,133 @@
+"""Decides which clips train and which test, so that no group is ever on two sides."""
+
+import warnings
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Int
+from sklearn.model_selection import StratifiedGroupKFold
+
+from jaxaudio.errors import UserError, raise_all
+
+Indices = Int[np.ndarray, " _"]
+_NONE = np.zeros(0, int)
+
+
+class Fold(NamedTuple):
+    """Row numbers of the clips on each side."""
+
+    name: str
+    train: Indices
+    validation: Indices
+    test: Indices
+
+
+class Splits(NamedTuple):
+    """The folds, which rule made them, and anything surprising about them, in words."""
+
+    folds: list[Fold]
+    rule: str
+    notes: list[str]
+
+
+def make(clips: pd.DataFrame, *, num_folds: int = 5, validation_fraction: float = 0.0) -> Splits:
+    """Follows a `fold` column, else a `split` column, else makes stratified folds.
+
+    Args:
+        clips: `label` and `group` for each clip, and maybe `fold` or `split`.
+        num_folds: How many folds to make, if the clips do not say.
+        validation_fraction: About how much of each training side to set aside, unless a `split`
+            column already does.
+    """
+    if "fold" in clips:
+        asked, rule = _given_folds(clips.fold), "the data's own folds"
+    elif "split" in clips:
+        asked, rule = _given_split(clips.split), "the data's own split"
+    else:
+        asked, rule = _stratified_folds(clips, num_folds), f"{num_folds} stratified folds"
+
+    groups = clips.group.to_numpy()
+    folds = [_separate(fold, groups) for fold in asked]
+    withheld = [np.setdiff1d(a.train, b.train) for a, b in zip(asked, folds, strict=True)]
+    notes = []
+    if len(rows := np.unique(np.concatenate(withheld))):
+        notes.append(
+            f"Clips kept out of training because their group is also held out: {len(rows)}, "
+            f"such as {clips.path.iloc[rows[0]]}."
+        )
+    _check_classes(clips, folds, rule)
+    if validation_fraction and not len(folds[0].validation):
+        folds = [_with_validation(fold, clips, validation_fraction) for fold in folds]
+        _check_classes(clips, folds, f"{rule} and config.data.validation_fraction")
+    return Splits(folds, rule, notes)
+
+
+def _given_folds(names: pd.Series) -> list[Fold]:
+    if names.nunique() < 2:
+        raise UserError("The fold column has only one value. Use two or more, or remove it.")
+    return [
+        Fold(name, np.flatnonzero(names != name), _NONE, np.flatnonzero(names == name))
+        for name in sorted(names.unique(), key=lambda name: (len(name), name))  # 9, then 10.
+    ]
+
+
+def _given_split(sides: pd.Series) -> list[Fold]:
+    train, validation, test = (np.flatnonzero(sides == side) for side in Fold._fields[1:])
+    if not len(test):  # The only held-out part is the test, whatever its name.
+        validation, test = test, validation
+    if not len(train) or not len(test):
+        raise UserError("The split column needs both train and test rows. Add them, or remove it.")
+    return [Fold("1", train, validation, test)]
+
+
+def _stratified_folds(clips: pd.DataFrame, count: int) -> list[Fold]:
+    sizes = clips.groupby("label").group.nunique()
+    fewest = sizes.min()
+    remedy = f"set --config.data.num_folds={fewest}" if fewest > 1 else "remove the class"
+    raise_all(
+        [
+            f"Class {label!r} is too small for {count} folds: its clips form {size} independent "
+            f"group{'s' * (size > 1)}. Add other recordings of it, or {remedy}."
+            for label, size in sizes[sizes < count].items()
+        ]
+    )
+    parts = enumerate(_partition(clips, count), start=1)
+    return [Fold(str(number), train, _NONE, test) for number, (train, test) in parts]
+
+
+def _partition(clips: pd.DataFrame, count: int) -> list[tuple[Indices, Indices]]:
+    # One fixed draw for all seeds and recipes, so that their scores can be paired.
+    splitter = StratifiedGroupKFold(count, shuffle=True, random_state=0)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # Of rare classes.
+        return list(splitter.split(clips, clips.label, clips.group))
+
+
+def _with_validation(fold: Fold, clips: pd.DataFrame, fraction: float) -> Fold:
+    side = clips.iloc[fold.train]
+    most = side.groupby("label").group.nunique().max()
+    if most < 2:
+        raise UserError("Too few groups to validate on. Set --config.data.validation_fraction=0.")
+    train, validation = _partition(side, min(round(1 / fraction), most))[0]
+    return fold._replace(train=fold.train[train], validation=fold.train[validation])
+
+
+def _separate(fold: Fold, groups: np.ndarray) -> Fold:
+    """Keeps the test side as asked, and takes its groups out of the other sides."""
+    validation = fold.validation[~np.isin(groups[fold.validation], groups[fold.test])]
+    held_out = groups[np.concatenate([validation, fold.test])]
+    train = fold.train[~np.isin(groups[fold.train], held_out)]
+    return fold._replace(train=train, validation=validation)
+
+
+def _check_classes(clips: pd.DataFrame, folds: list[Fold], rule: str) -> None:
+    labels = set(clips.label)
+    raise_all(
+        [
+            f"Class {label!r} has no clip to train on in fold {fold.name} of {rule}: each is held "
+            "out, or shares a group, file or sound with one that is. Spread it over more "
+            "recordings and folds, or remove it."
+            for fold in folds
+            for label in sorted(labels - set(clips.label.iloc[fold.train]))
+        ]
+    )

@@ -1,0 +1,152 @@
+"""Reads a `path,label[,group,fold,split,start_s,end_s]` table as people really save it."""
+
+import csv
+import io
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import charset_normalizer
+import pandas as pd
+
+from jaxaudio.errors import UserError, raise_all
+
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], "train"),
+    **dict.fromkeys(["validation", "valid", "val", "dev"], "validation"),
+    **dict.fromkeys(["test", "testing"], "test"),
+}
+_REQUIRED = ("path", "label")
+_MAX_BYTES = 2**28
+
+
+def read(path: Path) -> pd.DataFrame:
+    """The columns that jaxaudio knows, indexed by line number. A wholly empty one is left out."""
+    cells = _cells(path)
+    columns: dict[str, list[Any]] = {}
+    problems = []
+    for name, parse in _PARSERS.items():
+        if name not in cells or not (name in _REQUIRED or cells[name].ne("").any()):
+            continue
+        columns[name] = []
+        for line, text in cells[name].items():
+            try:
+                columns[name].append(parse(text))
+            except ValueError as error:
+                problems.append(f"{path}, line {line}: {name} is {text!r}. {error}")
+    raise_all(problems)
+    table = pd.DataFrame(columns, index=cells.index)
+    if "fold" in table and (numbered := table.fold.str.isdecimal()).nunique() > 1:
+        line = numbered.idxmin()
+        raise UserError(
+            f"{path}, line {line}: fold is {table.fold[line]!r}, while other folds are numbers. "
+            "Give every row a fold of the same kind."
+        )
+    return table
+
+
+def _cells(path: Path) -> pd.DataFrame:
+    """Every cell under the header as trimmed text, so that labels such as NA and 007 survive."""
+    header, rows = None, {}
+    for line, row in _rows(path):
+        names = [cell.casefold() for cell in row]
+        header = header or names
+        if not any(row) or names == header:  # Joined tables repeat their header.
+            continue
+        if any(row[len(header) :]):
+            raise UserError(
+                f"{path}, line {line}: there are more cells than column names. Put double quotes "
+                "around any cell that contains the separator."
+            )
+        rows[line] = (row + [""] * len(header))[: len(header)]
+    if not header or not rows:
+        raise UserError(f"{path} lists no clips. Add a row for each under the header.")
+    if twice := [name for name in _PARSERS if header.count(name) > 1]:
+        raise UserError(f"{path} has two columns named {twice[0]}. Rename or remove one.")
+    return pd.DataFrame(rows.values(), index=list(rows), columns=header)
+
+
+def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+    """Line numbers and rows, from the header on."""
+    lines = io.StringIO(_text(path), newline=None).readlines()
+    skipped, separator = _find_header(path, lines)
+    # Strict, or one stray quote would swallow all the rows after it.
+    reader = csv.reader(lines[skipped:], delimiter=separator, skipinitialspace=True, strict=True)
+    line = skipped + 1
+    try:
+        for row in reader:
+            yield line, [cell.strip() for cell in row]
+            line = skipped + reader.line_num + 1
+    except csv.Error as error:
+        raise UserError(f"{path}, line {line}: {error}. Check the quotes there.") from error
+
+
+def _text(path: Path) -> str:
+    if path.stat().st_size > _MAX_BYTES:
+        raise UserError(
+            f"{path} is over {_MAX_BYTES >> 20} MiB. Give a table of clips or a folder."
+        )
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    match = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=1).best()
+    if match is None:
+        raise UserError(f"{path} is not a text table. Save it as CSV in UTF-8, or give a folder.")
+    return str(match)
+
+
+def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
+    """How many lines come before the header, and its separator."""
+    for skipped, line in enumerate(lines):
+        for separator in ",;\t|":
+            if {name.strip().strip('"').casefold() for name in line.split(separator)} >= {
+                *_REQUIRED
+            }:
+                return skipped, separator
+    raise UserError(
+        f"{path} has no header that names the columns path and label. Add one, such as "
+        "path,label,group, and save the table as CSV."
+    )
+
+
+def _filled(text: str) -> str:
+    if not text:
+        raise ValueError("Fill it in, or remove the row.")
+    return text
+
+
+def _name(text: str) -> str:
+    """Text that looks the same is the same."""
+    return unicodedata.normalize("NFC", " ".join(_filled(text).split()))
+
+
+def _identifier(text: str) -> str:
+    """Spreadsheets turn 7 into 7.0 and 007 into 7. Two spellings must not make two groups."""
+    number = re.fullmatch(r"0*([0-9]+)([.,]0+)?", text)
+    return number[1] if number else _name(text).casefold()
+
+
+def _split(text: str) -> str:
+    if text.casefold() not in SPLIT_NAMES:
+        raise ValueError("Write train, validation or test.")
+    return SPLIT_NAMES[text.casefold()]
+
+
+def _seconds(text: str) -> float:
+    if not text:
+        return math.nan
+    if not re.fullmatch(r"(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", text):
+        raise ValueError("Give seconds from the start of the file, such as 12.5.")
+    return float(text.replace(",", "."))
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    "path": _filled,
+    "label": _name,
+    "group": _identifier,
+    "fold": _identifier,
+    "split": _split,
+    "start_s": _seconds,
+    "end_s": _seconds,
+}
