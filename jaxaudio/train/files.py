@@ -1,0 +1,50 @@
+"""Writes and reads single files: whole or not at all, and with no format that can run code."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import safetensors.numpy
+
+_TEXT = ("fold", "path", "label", "predicted", "side", "file_digest")
+# A spreadsheet would run this as a formula. One more apostrophe in front makes it text.
+_FORMULA = r"'*(?![-+]?\d+\.?\d*\Z)[=+\-@\t\r]"
+
+
+def write(path: Path, content: bytes) -> None:
+    """Leaves the old content or the new, even if the power fails."""
+    path.parent.mkdir(exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as stream:
+        stream.write(content)
+        stream.flush()
+        os.fsync(stream.fileno())
+    partial.replace(path)
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    # safetensors writes memory as it lies, which would scramble a transposed array.
+    write(path, safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()}))
+
+
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
+    return safetensors.numpy.load(path.read_bytes())
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    safe = _substitute(table, f"^(?={_FORMULA})", "'")
+    write(path, safe.to_csv(index=False, float_format="%.8g", lineterminator="\n").encode())
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    table = pd.read_csv(path, converters=dict.fromkeys(_TEXT, str))
+    return _substitute(table, f"^'(?={_FORMULA})", "")
+
+
+def _substitute(table: pd.DataFrame, pattern: str, new: str) -> pd.DataFrame:
+    sub = re.compile(pattern).sub
+    return table.assign(**{c: [sub(new, text) for text in table[c]] for c in _TEXT if c in table})

@@ -1,0 +1,136 @@
+"""Gets everything that a run needs, and raises every `UserError` that it can, before training."""
+
+import dataclasses
+import hashlib
+import math
+
+import numpy as np
+import pandas as pd
+import psutil
+from jaxtyping import Float
+from ml_collections import ConfigDict, FrozenConfigDict
+
+from jaxaudio import models
+from jaxaudio.data import dataset, splits
+from jaxaudio.data.sources import Listing
+from jaxaudio.errors import UserError
+from jaxaudio.train import plan
+from jaxaudio.train.replica import Trainer
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """A run that is ready to train.
+
+    Attributes:
+        name: The data's name.
+        config: The recipe, with the clip length and sample rate filled in.
+        clips: The measured listing, with `group` numbering the groups that splits keep whole.
+        classes: The labels, in the order of the network's outputs.
+        rule: How the folds were made, in words.
+        notes: What the user should know about how the data were used.
+    """
+
+    name: str
+    config: FrozenConfigDict
+    clips: pd.DataFrame
+    waves: Float[np.ndarray, "clips samples"]
+    classes: list[str]
+    folds: list[splits.Fold]
+    rule: str
+    notes: list[str]
+    trainer: Trainer
+
+    @property
+    def replicas(self) -> list[tuple[int, int]]:
+        """Every pair of a seed and an index into `folds`."""
+        return list(np.ndindex(self.config.num_seeds, len(self.folds)))
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with the audio, labels, groups or folds, but not when the data's folder moves."""
+        clips = self.clips[["path", "label", "group", "start", "stop", "file_digest"]]
+        folds = [(fold.name, *(side.tolist() for side in fold[1:])) for fold in self.folds]
+        return hashlib.sha256(ascii((clips.to_numpy().tolist(), folds)).encode()).hexdigest()
+
+
+def prepare(config: FrozenConfigDict, listing: Listing) -> Job:
+    clips = dataset.measure(listing.clips)
+    classes = sorted(set(clips.label))
+    config, samples = _follow_data(config, clips)
+    shape = plan.feature_shape(config, samples)
+    _check_memory(listing.name, config, len(clips), samples + math.prod(shape))
+    trainer = plan.trainer(
+        models.classifier(config, len(classes)),
+        shape,
+        epochs=config.train.epochs,
+        batch_size=min(config.train.batch_size, len(clips)),
+        learning_rate=config.train.learning_rate,
+    )
+
+    waves, sounds = dataset.decode(clips, sample_rate=config.data.sample_rate, samples=samples)
+    notes = listing.notes + _notes(config, clips.assign(sound=sounds))
+    unit = "group" if "group" in clips else "file"
+    # All-silent files are alike without having anything in common.
+    copies = clips.file_digest.where(pd.notna(sounds))
+    clips = clips.assign(group=dataset.connect(clips[unit], clips.file, copies, sounds))
+    made = splits.make(
+        clips, num_folds=config.data.num_folds, validation_fraction=config.data.validation_fraction
+    )
+    rule = f"{made.rule}, with no {unit} on two sides"
+    notes += made.notes
+    return Job(listing.name, config, clips, waves, classes, made.folds, rule, notes, trainer)
+
+
+def _follow_data(config: FrozenConfigDict, clips: pd.DataFrame) -> tuple[FrozenConfigDict, int]:
+    """Fills in the sample rate and clip length unless set. Also returns the length in samples."""
+    resolved = ConfigDict(config)
+    rate = resolved.data.sample_rate = config.data.sample_rate or dataset.natural_rate(clips)
+    samples = max(round((config.data.clip_seconds or dataset.natural_seconds(clips)) * rate), 1)
+    if config.data.clip_seconds is None:
+        samples = plan.long_enough(FrozenConfigDict(resolved), samples)
+    resolved.data.clip_seconds = samples / rate
+    return FrozenConfigDict(resolved), samples
+
+
+def _check_memory(name: str, config: FrozenConfigDict, count: int, floats: int) -> None:
+    needed, limit = 4 * count * floats, psutil.virtual_memory().total / 2
+    if needed > limit:
+        raise UserError(
+            f"{name}: {count} clips of {config.data.clip_seconds:g} s at {config.data.sample_rate} "
+            f"Hz need {needed / 2**30:.1f} GiB. The limit is half of this machine's memory, "
+            f"{limit / 2**30:.1f} GiB. Lower config.data.clip_seconds or config.data.sample_rate."
+        )
+
+
+def _notes(config: FrozenConfigDict, clips: pd.DataFrame) -> list[str]:
+    seconds = config.data.clip_seconds
+    kinds = {
+        f"Clips longer than {seconds:.3g} s, of which the loudest part is used": (
+            dataset.durations(clips) > 1.01 * seconds
+        ),
+        "Clips that are wholly silent": clips.sound.isna(),
+        "Clips that repeat another's audio, and so share its group": (
+            clips.sound.notna() & clips.sound.duplicated()
+        ),
+        "Clips whose audio also has another label": (
+            clips.groupby("sound").label.transform("nunique") > 1
+        ),
+    }
+    notes = [
+        f"{kind}: {found.sum()}, such as {clips.path[found].iloc[0]}."
+        for kind, found in kinds.items()
+        if found.any()
+    ]
+    rates = clips.groupby("label").sample_rate.median()
+    if rates.min() < min(rates.max(), config.data.sample_rate):
+        notes.append(
+            "Classes were recorded at different sample rates, which can give them away. To rule "
+            f"that out, set --config.data.sample_rate={rates.min():.0f}."
+        )
+    if not {"group", "fold", "split"} & {*clips}:
+        notes.append(
+            "Each file counts as independent. If several come from one animal or recording, the "
+            "scores are too high: list them in a clips.csv with the columns path,label,group."
+        )
+    return notes

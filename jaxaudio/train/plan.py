@@ -1,0 +1,84 @@
+"""From a config and a data set to the arguments of the pure training functions."""
+
+import math
+from collections.abc import Sequence
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Float
+from ml_collections import FrozenConfigDict
+
+from jaxaudio import models
+from jaxaudio.data.splits import Fold
+from jaxaudio.errors import UserError
+from jaxaudio.models.convnet import InputTooSmall
+from jaxaudio.train import devices
+from jaxaudio.train.replica import PADDING, SIDES, Replica, Trainer
+
+MAX_PARAMS = 50_000_000
+
+
+def count_params(model: nn.Module, example_shape: tuple[int, ...]) -> int:
+    batch = jax.ShapeDtypeStruct((1, *example_shape), jnp.float32)
+    return optax.tree.size(jax.eval_shape(model.init, jax.random.PRNGKey(0), batch))
+
+
+def feature_shape(config: FrozenConfigDict, samples: int) -> tuple[int, ...]:
+    """What the front end makes of a clip of `samples` samples."""
+    wave = jax.ShapeDtypeStruct((samples,), jnp.float32)
+    return jax.eval_shape(models.frontend(config).apply, {}, wave).shape
+
+
+def long_enough(config: FrozenConfigDict, samples: int) -> int:
+    """`samples`, doubled if need be until the network can take a clip of that length."""
+    for doublings in range(12):
+        try:
+            count_params(models.classifier(config, 2), feature_shape(config, samples << doublings))
+        except InputTooSmall:
+            continue
+        return samples << doublings
+    return samples  # Length is not what it lacks; building the trainer will say what is.
+
+
+def trainer(
+    model: nn.Module,
+    example_shape: tuple[int, ...],
+    *,
+    epochs: int,
+    batch_size: int,
+    learning_rate: float,
+) -> Trainer:
+    num_params = count_params(model, example_shape)
+    if num_params > MAX_PARAMS:
+        raise UserError(
+            f"The network would have {num_params:,} weights; the limit is {MAX_PARAMS:,}. Raise "
+            "config.model.depth or config.model.pool, or lower config.data.clip_seconds."
+        )
+    size = math.prod(example_shape)
+    micro_batch = devices.micro_batch(batch_size, example_size=size, num_params=num_params)
+    optimizer = optax.adam(learning_rate, eps=1e-7)
+    return Trainer(model, optimizer, epochs, batch_size, micro_batch)
+
+
+def features(
+    config: FrozenConfigDict, waves: Float[np.ndarray, "clips samples"]
+) -> Float[np.ndarray, "clips ..."]:
+    """Applies the front end once for all replicas, clip by clip so that it stays in cache."""
+    apply = jax.jit(models.frontend(config).apply)
+    result = devices.shareable((len(waves), *feature_shape(config, waves.shape[1])))
+    for i, wave in enumerate(waves):
+        result[i] = apply({}, wave)
+    return result
+
+
+def replica(seed: int, fold: int, folds: Sequence[Fold]) -> Replica:
+    """A seed on `folds[fold]`, padded to the size of the largest fold."""
+
+    def padded(side: str) -> np.ndarray:
+        own, longest = getattr(folds[fold], side), max(len(getattr(f, side)) for f in folds)
+        return np.pad(own, (0, longest - len(own)), constant_values=PADDING).astype(np.int32)
+
+    return Replica(jax.random.fold_in(jax.random.PRNGKey(seed), fold), *map(padded, SIDES))

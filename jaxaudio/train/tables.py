@@ -1,0 +1,108 @@
+"""Turns what the replicas learned into the run folder's tables."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from jaxtyping import Float
+from scipy.special import softmax
+from sklearn.metrics import accuracy_score, f1_score
+
+from jaxaudio.data import dataset
+from jaxaudio.train.job import Job
+from jaxaudio.train.replica import SIDES
+
+_MISTAKES, _MISTAKE_SECONDS, _MISTAKE_SAMPLES = 12, 10, 480_000
+
+
+class Outcome(NamedTuple):
+    """What the tables need from one trained replica."""
+
+    seed: int
+    fold: int
+    history: Float[np.ndarray, "epochs sides 2"]
+    test_logits: Float[np.ndarray, "padded classes"]
+    seconds: float
+
+
+def make(job: Job, outcomes: Sequence[Outcome]) -> dict[str, pd.DataFrame]:
+    clips = job.clips.assign(
+        start_s=job.clips.start / job.clips.sample_rate,
+        end_s=job.clips.stop / job.clips.sample_rate,
+    )
+    columns = ["path", "label", "group", "start_s", "end_s", "sample_rate", "file_digest"]
+    sides = [
+        pd.DataFrame({"fold": fold.name, "clip": getattr(fold, side), "side": side})
+        for fold in job.folds
+        for side in SIDES
+    ]
+    predictions = [_predictions(job, outcome) for outcome in outcomes]
+    results = [_result(job, *pair) for pair in zip(outcomes, predictions, strict=True)]
+    return {
+        "data": clips[columns].reset_index(names="clip"),
+        "splits": pd.concat(sides),
+        "history": pd.concat(_history(job, outcome) for outcome in outcomes),
+        "predictions": pd.concat(predictions, ignore_index=True),
+        "results": pd.DataFrame(results),
+    }
+
+
+def diverged(outcome: Outcome) -> bool:
+    """Whether the numbers overflowed, or the training loss ended ten times that of guessing."""
+    guessing = np.log(outcome.test_logits.shape[-1])
+    return not (
+        np.isfinite(outcome.test_logits).all() and outcome.history[-1, 0, 0] < 10 * guessing
+    )
+
+
+def rank_mistakes(predictions: pd.DataFrame) -> pd.DataFrame:
+    """Misheard clips, worst first: by how many seeds erred, then by how sure they were."""
+    wrong = predictions[predictions.label != predictions.predicted]
+    ranked = wrong.groupby("clip").agg(seeds=("seed", "size"), confidence=("confidence", "mean"))
+    return ranked.sort_values(["seeds", "confidence"], ascending=False, kind="stable")
+
+
+def worst_waves(job: Job, predictions: pd.DataFrame) -> dict[int, np.ndarray]:
+    """The audio of the worst mistakes, so that a report can be drawn without the data."""
+    most = min(_MISTAKE_SECONDS * job.config.data.sample_rate, _MISTAKE_SAMPLES)
+    worst = rank_mistakes(predictions).index[:_MISTAKES]
+    return {int(clip): dataset.loudest(job.waves[clip], most) for clip in worst}
+
+
+def _predictions(job: Job, outcome: Outcome) -> pd.DataFrame:
+    fold = job.folds[outcome.fold]
+    test = fold.test[:0] if diverged(outcome) else fold.test
+    logits = outcome.test_logits[: len(test)]
+    return pd.DataFrame(
+        {
+            "seed": outcome.seed,
+            "fold": fold.name,
+            "path": job.clips.path.to_numpy()[test],
+            "label": job.clips.label.to_numpy()[test],
+            "predicted": np.array(job.classes)[logits.argmax(axis=1)],
+            "confidence": softmax(logits, axis=1).max(axis=1),
+            "clip": test,
+        }
+    )
+
+
+def _result(job: Job, outcome: Outcome, predictions: pd.DataFrame) -> dict[str, object]:
+    pair = predictions.label, predictions.predicted
+    return {
+        "seed": outcome.seed,
+        "fold": job.folds[outcome.fold].name,
+        "accuracy": accuracy_score(*pair) if len(predictions) else np.nan,
+        "macro_f1": f1_score(*pair, average="macro") if len(predictions) else np.nan,
+        "train_seconds": round(outcome.seconds, 3),
+    }
+
+
+def _history(job: Job, outcome: Outcome) -> pd.DataFrame:
+    epochs = range(1, len(outcome.history) + 1)
+    index = pd.MultiIndex.from_product(
+        [[outcome.seed], [job.folds[outcome.fold].name], epochs, SIDES],
+        names=["seed", "fold", "epoch", "side"],
+    )
+    table = pd.DataFrame(outcome.history.reshape(-1, 2), index, ["loss", "accuracy"])
+    return table.dropna(how="all").reset_index()
