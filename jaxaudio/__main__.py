@@ -1,0 +1,5 @@
+"""Lets `python -m jaxaudio` stand for `jaxaudio`."""
+
+from jaxaudio.cli.main import run
+
+run()

@@ -1,0 +1,1 @@
+"""The `jaxaudio` command. Heavy imports wait until a command runs, so `--help` is instant."""

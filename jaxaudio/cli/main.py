@@ -1,0 +1,89 @@
+"""The absl app: reads the command line, runs one command, and words its errors."""
+
+import argparse
+import importlib
+import logging
+import sys
+from pathlib import Path
+
+from absl import app, flags
+from absl import logging as absl_logging
+
+from jaxaudio.errors import UserError
+
+_OVERRIDE = "--config."
+_TRAIN_HELP = """\
+Change any key of the config with --config.KEY=VALUE, such as:
+  --config.num_seeds=10        --config.model.depth=7    --config.data.clip_seconds=2
+  --config.train.epochs=50     --config.model.pool=4     --config.data.sample_rate=16000
+  --config.train.batch_size=32                           --config.data.num_folds=5
+
+If a run is stopped, the same command resumes it."""
+
+
+def _parser(overrides: set[str]) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("jaxaudio", description="Classify sounds from little data.")
+    commands = parser.add_subparsers(dest="command", required=True)
+
+    def command(name: str, purpose: str, epilog: str | None = None) -> argparse.ArgumentParser:
+        return commands.add_parser(
+            name,
+            help=purpose,
+            description=purpose,
+            epilog=epilog,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+
+    train = command("train", "Train many seeds on leak-free splits, and report.", _TRAIN_HELP)
+    train.add_argument(
+        "data",
+        nargs="?",
+        type=Path,
+        metavar="DATA",
+        help="a folder of class folders, a table with the columns path and label, or a folder "
+        "that holds one as clips.csv (default: synthetic animal calls)",
+    )
+    train.add_argument(
+        "--config",
+        default="default",
+        metavar="NAME",
+        help="default, thesis_raw, thesis_mel, or your own FILE.py",
+    )
+    train.add_argument("--workdir", required=True, type=Path, metavar="DIR", help="where to write")
+    for flag in overrides:
+        train.add_argument(flag, dest=flag, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
+
+    report = command("report", "Draw a finished run's report again, and print its summary.")
+    report.add_argument("workdir", type=Path, metavar="DIR", help="the run's folder")
+    return parser
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    # Which keys exist depends on the config, so accept those given, and let it judge them.
+    overrides = {arg.partition("=")[0] for arg in argv if arg.startswith(_OVERRIDE)}
+    parser = _parser(overrides)
+    args, rest = parser.parse_known_args(argv[1:])
+    flags.FLAGS.set_default("verbosity", absl_logging.WARNING)
+    if unknown := flags.FLAGS([argv[0], *rest], known_only=True)[1:]:  # Such as --pdb is absl's.
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    args.overrides = {k.removeprefix(_OVERRIDE): v for k, v in vars(args).items() if k in overrides}
+    return args
+
+
+def main(args: argparse.Namespace) -> int:
+    absl_logging.get_absl_handler().setFormatter(logging.Formatter("%(message)s"))
+    try:
+        return importlib.import_module(f"jaxaudio.cli.{args.command}").main(args)
+    except UserError as error:
+        message, status = str(error), 2
+    except OSError as error:
+        message, status = f"{error}. Check the path, its permissions and the free space.", 2
+    except KeyboardInterrupt:
+        message, status = "Stopped. The same command goes on from here.", 130
+    print(f"jaxaudio: {message}", file=sys.stderr)
+    return status
+
+
+def run() -> None:
+    app.run(main, flags_parser=_parse)

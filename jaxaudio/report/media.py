@@ -1,0 +1,75 @@
+"""Figures and sounds as data URIs, so that a page needs no other file.
+
+None of the user's text is drawn here: the browser has the fonts for it, and matplotlib does not.
+"""
+
+import base64
+import io
+
+import numpy as np
+import pandas as pd
+import soundfile
+import soxr
+from jaxtyping import Float
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from scipy import signal
+
+_COLOURS = {"train": "#0072b2", "validation": "#009e73", "test": "#d55e00"}  # Colour-blind safe.
+_MOST_CURVES = 50
+_PLAYBACK_RATE = 44_100
+
+
+def learning_curves(history: pd.DataFrame) -> str:
+    """Each side's median over the networks, in front of the first networks' own curves."""
+    figure = Figure((9, 3.2), layout="constrained")
+    for axes, metric in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
+        for side, rows in history.groupby("side", sort=False):
+            curves = rows.pivot(index="epoch", columns=["seed", "fold"], values=metric)
+            axes.plot(curves.iloc[:, :_MOST_CURVES], color=_COLOURS[side], alpha=0.2, lw=0.7)
+            axes.plot(curves.median(axis=1), ".-", color=_COLOURS[side], ms=4, label=side)
+        axes.set(xlabel="Epoch", ylabel=metric.capitalize())
+        axes.set_ylim(0, 1.02 if metric == "accuracy" else None)
+        axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+        axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="lower right")
+    return _picture(figure, "png")
+
+
+def spectrogram(wave: Float[np.ndarray, " samples"], sample_rate: int) -> str:
+    # About as many frames as bins, whether the clip is a syllable or a song.
+    size = 2 ** int(np.clip(np.log2(4 * np.sqrt(len(wave))), 5, 10))
+    wave = np.pad(_normalized(wave), (0, max(size - len(wave), 0)))
+    power = signal.spectrogram(wave, window="hann", nperseg=size, noverlap=3 * size // 4)[2]
+    db = 10 * np.log10(power + 1e-12)
+    figure = Figure((3.6, 2.1), layout="constrained")
+    axes = figure.subplots()
+    extent = (0, len(wave) / sample_rate, 0, sample_rate / 2000)
+    floor = max(db.max() - 70, -120)
+    axes.imshow(
+        db, "magma", aspect="auto", origin="lower", extent=extent, vmin=floor, vmax=floor + 70
+    )
+    axes.set(xlabel="Time (s)", ylabel="kHz")
+    return _picture(figure, "jpeg")
+
+
+def sound(wave: Float[np.ndarray, " samples"], sample_rate: float) -> str:
+    """An MP3, which every browser plays, at a level that can be heard."""
+    buffer = io.BytesIO()
+    resampled = soxr.resample(0.7 * _normalized(wave), sample_rate, _PLAYBACK_RATE)
+    soundfile.write(buffer, resampled, _PLAYBACK_RATE, format="MP3")
+    return _uri("audio/mpeg", buffer)
+
+
+def _normalized(wave: np.ndarray) -> np.ndarray:
+    return wave / (np.abs(wave).max() or 1)
+
+
+def _picture(figure: Figure, kind: str) -> str:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format=kind, dpi=150)
+    return _uri(f"image/{kind}", buffer)
+
+
+def _uri(mime: str, buffer: io.BytesIO) -> str:
+    return f"data:{mime};base64,{base64.b64encode(buffer.getvalue()).decode()}"
