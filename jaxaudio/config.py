@@ -5,9 +5,10 @@ import difflib
 import importlib
 import math
 import pkgutil
+import re
 import runpy
 import sys
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict, FrozenConfigDict
 
 from jaxaudio import configs
+from jaxaudio.configs import thesis_raw
 from jaxaudio.errors import UserError, raise_all
 
 # Inclusive. The upper ends are far beyond real use; they turn a typo into a quick refusal.
@@ -62,28 +64,46 @@ def flatten(config: dict[str, Any]) -> dict[str, Any]:
 
 def _recipe(name: str) -> ConfigDict:
     if name.endswith(".py"):
-        path = Path(name)
-        if not path.is_file():
-            raise UserError(f"The config file {path} does not exist. Check the path.")
-        sys.path.append(str(path.resolve().parent))  # So that it can name a model beside it.
-        try:
-            return runpy.run_path(str(path))["get_config"]()
-        except Exception as error:
-            raise UserError(
-                f"{path} failed with {error!r}. Its get_config() must return a ConfigDict."
-            ) from error
+        return _from_file(Path(name))
     known = [module.name for module in pkgutil.iter_modules(configs.__path__)]
     if name not in known:
         raise UserError(f"There is no config {name!r}. Use {', '.join(known)} or a .py file.")
     return importlib.import_module(f"{configs.__name__}.{name}").get_config()
 
 
+def _from_file(path: Path) -> ConfigDict:
+    if not path.is_file():
+        raise UserError(f"The config file {path} does not exist. Check the path.")
+    sys.path.append(str(path.resolve().parent))  # So that it can name a model beside it.
+    try:
+        config = runpy.run_path(str(path))["get_config"]()
+        keys = _fixed_keys(config)
+    except Exception as error:
+        raise UserError(
+            f"{path} failed with {error!r}. Its get_config() must return a ConfigDict."
+        ) from error
+    known = _fixed_keys(thesis_raw.get_config())
+    problems = [f"{path}: {_no_such_key(key, known)}" for key in keys if key not in known]
+    if missing := [key for key in known if key not in keys]:
+        problems.append(f"{path} lacks config.{missing[0]}. Start from one in jaxaudio.configs.")
+    raise_all(problems)
+    return config
+
+
+def _fixed_keys(config: ConfigDict) -> list[str]:
+    """All keys but the options of the front end and the model, which those check themselves."""
+    return [k for k in flatten(config.to_dict()) if not re.match(r"(frontend|model)\.(?!name$)", k)]
+
+
+def _no_such_key(key: str, known: Collection[str]) -> str:
+    close = difflib.get_close_matches(key, known, n=1)
+    hint = f"Did you mean config.{close[0]}?" if close else f"Use one of: {', '.join(known)}."
+    return f"There is no key config.{key}. {hint}"
+
+
 def _override(config: ConfigDict, key: str, value: Any) -> None:
-    known = flatten(config.to_dict())
-    if key not in known:
-        close = difflib.get_close_matches(key, known, n=1)
-        hint = f"Did you mean config.{close[0]}?" if close else f"Use one of: {', '.join(known)}."
-        raise UserError(f"There is no key config.{key}. {hint}")
+    if key not in (known := flatten(config.to_dict())):
+        raise UserError(_no_such_key(key, known))
     parent, _, leaf = key.rpartition(".")
     section = config[parent] if parent else config
     kind = section.get_type(leaf)

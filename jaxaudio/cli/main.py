@@ -59,13 +59,14 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
     return parser
 
 
-def _parse(argv: list[str]) -> argparse.Namespace:
+def parse(argv: list[str]) -> argparse.Namespace:
     # Which keys exist depends on the config, so accept those given, and let it judge them.
     overrides = {arg.partition("=")[0] for arg in argv if arg.startswith(_OVERRIDE)}
     parser = _parser(overrides)
     args, rest = parser.parse_known_args(argv[1:])
-    flags.FLAGS.set_default("verbosity", absl_logging.WARNING)
-    if unknown := flags.FLAGS([argv[0], *rest], known_only=True)[1:]:  # Such as --pdb is absl's.
+    # The rest may be absl's own, such as --pdb. Its default verbosity lets libraries chatter.
+    quiet = f"--verbosity={absl_logging.WARNING}"
+    if unknown := flags.FLAGS([argv[0], quiet, *rest], known_only=True)[1:]:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     args.overrides = {k.removeprefix(_OVERRIDE): v for k, v in vars(args).items() if k in overrides}
     return args
@@ -86,4 +87,4 @@ def main(args: argparse.Namespace) -> int:
 
 
 def run() -> None:
-    app.run(main, flags_parser=_parse)
+    app.run(main, flags_parser=parse)

@@ -66,7 +66,7 @@ def decode(
         sound = np.trim_zeros(wave)
         part = loudest(soxr.resample(wave, clip.sample_rate, sample_rate), samples)
         waves[clip.Index, : len(part)] = part
-        return hashlib.sha256(sound).hexdigest() if len(sound) else None
+        return hashlib.sha256(sound.tobytes()).hexdigest() if len(sound) else None
 
     return waves, _for_each(fill, clips.reset_index(drop=True))
 

@@ -111,8 +111,8 @@ def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
 
 
 def _printable(name: str | Path) -> str:
-    """A file name as valid Unicode, even if its bytes are not UTF-8."""
-    return os.fsencode(name).decode(errors="backslashreplace")
+    """A file name as text that a table can hold, even if its bytes are not UTF-8."""
+    return os.fsencode(name).decode(errors="backslashreplace").replace("\r", "\\r")
 
 
 def _check_labels(data: Path, clips: pd.DataFrame) -> None:

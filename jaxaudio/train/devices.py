@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import operator
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -85,8 +86,8 @@ class Wave:
 
     def unstack(self, stacked: Any) -> list[Any]:
         """Brings one tree per replica back to the host."""
-        leaves, structure = jax.tree.flatten(jax.device_get(stacked))
-        return [structure.unflatten(leaf[i, ...] for leaf in leaves) for i in range(self.size)]
+        stacked = jax.device_get(stacked)
+        return [jax.tree.map(operator.itemgetter((i, ...)), stacked) for i in range(self.size)]
 
     def share(self, tree: Any) -> Any:
         """Gives every device the whole of `tree`."""

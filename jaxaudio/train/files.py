@@ -41,7 +41,8 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
 
 
 def read_table(path: Path) -> pd.DataFrame:
-    table = pd.read_csv(path, converters=dict.fromkeys(_TEXT, str))
+    # A label may well be NA or 007. Only an empty cell is missing.
+    table = pd.read_csv(path, dtype=dict.fromkeys(_TEXT, str), keep_default_na=False, na_values="")
     return _substitute(table, f"^'(?={_FORMULA})", "")
 
 

@@ -28,9 +28,8 @@ def fit(job: Job, workdir: Path) -> folder.Run:
             for seed, fold, state, seconds in _train(job, workdir / folder.PROGRESS):
                 weights = folder.replica_file(workdir / folder.WEIGHTS, seed, fold)
                 files.write_arrays(weights, _by_name(state.params))
-                outcomes.append(
-                    tables.Outcome(seed, fold, state.history, state.test_logits, seconds)
-                )
+                history, logits = jax.device_get((state.history, state.test_logits))
+                outcomes.append(tables.Outcome(seed, fold, history, logits, seconds))
             found = tables.make(job, outcomes)
             folder.finish(workdir, found, tables.worst_waves(job, found["predictions"]))
         with contextlib.suppress(FileNotFoundError):
@@ -43,7 +42,7 @@ def _train(job: Job, progress: Path) -> Iterator[tuple[int, int, State, float]]:
     pairs, epochs = job.replicas, job.trainer.epochs
     wave = devices.Wave.for_replicas(len(pairs))
     labels = np.searchsorted(job.classes, job.clips.label.tolist()).astype(np.int32)
-    clips = wave.share(replica.Clips(plan.features(job.config, job.waves), labels))
+    clips = replica.Clips(*wave.share((plan.features(job.config, job.waves), labels)))
     init = wave.map(functools.partial(replica.init, job.trainer))
 
     # Compiled ahead, so that neither the training time nor the time left includes compiling.
@@ -92,5 +91,6 @@ def _restore(path: Path, fresh: State) -> tuple[State, float]:
         return start
     with folder.intact(path):
         arrays = files.read_arrays(path)
-        state, seconds = jax.tree.structure(start).unflatten(arrays[k] for k in _by_name(start))
+        leaves = [arrays[name] for name in _by_name(start)]
+    state, seconds = jax.tree.unflatten(jax.tree.structure(start), leaves)
     return state, float(seconds)

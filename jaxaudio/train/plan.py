@@ -23,7 +23,8 @@ MAX_PARAMS = 50_000_000
 
 def count_params(model: nn.Module, example_shape: tuple[int, ...]) -> int:
     batch = jax.ShapeDtypeStruct((1, *example_shape), jnp.float32)
-    return optax.tree.size(jax.eval_shape(model.init, jax.random.PRNGKey(0), batch))
+    shapes = jax.eval_shape(model.init, jax.random.PRNGKey(0), batch)
+    return sum(leaf.size for leaf in jax.tree.leaves(shapes))
 
 
 def feature_shape(config: FrozenConfigDict, samples: int) -> tuple[int, ...]:
@@ -77,8 +78,8 @@ def features(
 def replica(seed: int, fold: int, folds: Sequence[Fold]) -> Replica:
     """A seed on `folds[fold]`, padded to the size of the largest fold."""
 
-    def padded(side: str) -> np.ndarray:
+    def padded(side: str) -> jax.Array:
         own, longest = getattr(folds[fold], side), max(len(getattr(f, side)) for f in folds)
-        return np.pad(own, (0, longest - len(own)), constant_values=PADDING).astype(np.int32)
+        return jax.device_put(np.pad(own, (0, longest - len(own)), constant_values=PADDING))
 
     return Replica(jax.random.fold_in(jax.random.PRNGKey(seed), fold), *map(padded, SIDES))
