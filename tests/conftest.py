@@ -2,7 +2,9 @@ import os
 from pathlib import Path
 
 import jax
+import numpy as np
 import pytest
+import soundfile
 
 jax.config.update("jax_num_cpu_devices", 2)
 
@@ -14,3 +16,20 @@ def real_data():
     if not folder:
         pytest.skip("JAXAUDIO_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def write_tones():
+    """Writes class folders of noisy tones, one pitch to a class, that a small network can learn."""
+
+    def write(folder, labels=("high", "low"), clips=10, noise=0.1):
+        rng, t = np.random.default_rng(0), np.arange(800) / 8000
+        for k, label in enumerate(labels):
+            (folder / label).mkdir(parents=True)
+            for i in range(clips):
+                tone = np.sin(2 * np.pi * 3000 / (1 + 2 * k) * t + rng.uniform(0, 7))
+                wave = tone + noise * rng.standard_normal(len(t))
+                soundfile.write(folder / label / f"{i}.wav", wave / np.abs(wave).max(), 8000)
+        return folder
+
+    return write

@@ -1,0 +1,27 @@
+# Each target creates the environment that it needs, in .venv.
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint benchmark
+
+demo: .venv/.has-dev
+	$(BIN)/jaxaudio train --config=thesis_raw --config.num_seeds=2 --workdir=runs/demo
+
+test: .venv/.has-dev
+	$(BIN)/pytest $(ARGS)
+
+lint: .venv/.has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+benchmark: .venv/.has-keras
+	$(BIN)/python -m third_party.benchmark $(ARGS)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
+
+.venv/.has-%: pyproject.toml setup.py | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[$*]"
+	touch $@

@@ -1,0 +1,193 @@
+"""The command as a user runs it."""
+
+import hashlib
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import filelock
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+import safetensors.numpy
+import soundfile
+from absl import flags
+
+from jaxaudio.cli import main
+from jaxaudio.data import synthetic
+from jaxaudio.models import ConvNet
+
+SMALL = ["--config=thesis_raw", "--config.num_seeds=2", "--config.model.depth=2"]
+
+
+def jaxaudio(*args):
+    """Runs the command in this process, and returns its exit status."""
+    flags.FLAGS.unparse_flags()
+    return main.main(main.parse(["jaxaudio", *map(str, args)]))
+
+
+def process(*args, **env):
+    command = [sys.executable, "-m", "jaxaudio", *map(str, args)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen(command, env=os.environ | env, text=True, **pipes)
+
+
+def digests(folder, pattern="*"):
+    files = filter(os.path.isfile, folder.rglob(pattern))
+    return {f.relative_to(folder): hashlib.sha256(f.read_bytes()).hexdigest() for f in files}
+
+
+@pytest.fixture(scope="module")
+def tones(tmp_path_factory, write_tones):
+    return write_tones(tmp_path_factory.mktemp("tones"))
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, tones):
+    workdir = tmp_path_factory.mktemp("run")
+    assert jaxaudio("train", tones, *SMALL, "--workdir", workdir) == 0
+    return workdir
+
+
+def test_the_tables_have_the_promised_columns_and_each_clip_once_per_seed(finished):
+    results = pd.read_csv(finished / "results.csv")
+    assert list(results) == ["seed", "fold", "accuracy", "macro_f1", "train_seconds"]
+    assert len(results) == 2 * 5 and (results.accuracy == 1).all()
+    predictions = pd.read_csv(finished / "predictions.csv")
+    assert list(predictions)[:5] == ["seed", "fold", "path", "label", "predicted"]
+    assert predictions.path.value_counts().tolist() == [2] * 20
+
+
+def test_the_stored_weights_give_the_stored_predictions(finished, tones):
+    params = {}
+    for name, array in safetensors.numpy.load_file(
+        finished / "weights/seed1-fold3.safetensors"
+    ).items():
+        params.setdefault(name.split("/")[0], {})[name.split("/")[1]] = jnp.asarray(array)
+    rows = pd.read_csv(finished / "predictions.csv").query("seed == 1 and fold == 3")
+    waves = np.stack([soundfile.read(tones / path, dtype="float32")[0] for path in rows.path])
+    odds = np.exp(ConvNet(2, depth=2).apply({"params": params}, jnp.asarray(waves[..., None])))
+    assert np.array(["high", "low"])[odds.argmax(1)].tolist() == rows.predicted.tolist()
+    np.testing.assert_allclose(odds.max(1) / odds.sum(1), rows.confidence, atol=1e-5)
+
+
+def test_the_same_command_again_changes_nothing(finished, tones, capsys):
+    before = digests(finished)
+    assert jaxaudio("train", tones, *SMALL, "--workdir", finished) == 0
+    assert digests(finished) == before
+    assert "Accuracy: 1.000" in capsys.readouterr().out
+
+
+def test_another_config_or_other_data_is_refused(finished, tones, tmp_path, capsys):
+    before = digests(finished)
+    assert jaxaudio("train", tones, *SMALL, "--config.train.epochs=9", "--workdir", finished) == 2
+    assert "train.epochs was 50, not 9" in capsys.readouterr().err
+    other = shutil.copytree(tones, tmp_path / "other")
+    (other / "low/0.wav").rename(other / "high/moved.wav")
+    assert jaxaudio("train", other, *SMALL, "--workdir", finished) == 2
+    assert "other data" in capsys.readouterr().err
+    assert digests(finished) == before
+
+
+def test_a_folder_in_use_or_with_other_results_is_refused(finished, tones, tmp_path, capsys):
+    with filelock.FileLock(finished / ".lock"):
+        assert jaxaudio("train", tones, *SMALL, "--workdir", finished) == 2
+    assert "in use" in capsys.readouterr().err
+    (tmp_path / "results.csv").write_text("mine")
+    assert jaxaudio("train", tones, *SMALL, "--workdir", tmp_path) == 2
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_killed_and_an_interrupted_run_resume_to_the_same_bits(finished, tones, tmp_path):
+    args = "train", tones, *SMALL, "--workdir", tmp_path
+    for how, status, seed in [(signal.SIGKILL, -9, 0), (signal.SIGINT, 130, 1)]:
+        running = process(*args, JAX_NUM_CPU_DEVICES="2")
+        while running.poll() is None and not list(tmp_path.glob(f"progress/seed{seed}*")):
+            time.sleep(0.001)
+        running.send_signal(how)
+        assert "Traceback" not in running.communicate()[1]
+        assert running.returncode == status
+        assert jaxaudio("report", tmp_path) == 2  # Not finished.
+    assert jaxaudio(*args) == 0
+    for pattern in ("*.safetensors", "predictions.csv", "history.csv"):
+        assert digests(tmp_path, pattern) == digests(finished, pattern)
+
+
+def test_without_a_compiler_it_says_so_once_and_trains(tones, tmp_path):
+    running = process("train", tones, *SMALL, "--workdir", tmp_path, CXX="no-such-compiler")
+    out, err = running.communicate()
+    assert (running.returncode, err.count("needs a C++17 compiler")) == (0, 1)
+    assert "Accuracy: 1.000" in out
+    assert json.loads((tmp_path / "run.json").read_text())["kernel"] == "matmul"
+
+
+def test_divergence_is_reported_and_not_scored(tones, tmp_path, capsys):
+    rate = "--config.train.learning_rate=1e12"
+    assert jaxaudio("train", tones, *SMALL, rate, "--workdir", tmp_path) == 1
+    out = capsys.readouterr().out
+    assert "10 of 10 networks diverged" in out and "Accuracy" not in out
+    assert pd.read_csv(tmp_path / "results.csv").accuracy.isna().all()
+
+
+def test_a_model_of_the_users_own_trains(tones, tmp_path, capsys):
+    (tmp_path / "my_net.py").write_text(
+        "import flax.linen as nn, jax.numpy as jnp\n"
+        "class Roughness(nn.Module):\n"
+        "    num_classes: int\n"
+        "    @nn.compact\n"
+        "    def __call__(self, x):\n"
+        "        return nn.Dense(self.num_classes)(jnp.log(jnp.diff(x, axis=1).var(axis=1)))\n"
+    )
+    (tmp_path / "mine.py").write_text(
+        "from jaxaudio.configs import thesis_raw\n"
+        "def get_config():\n"
+        "    config = thesis_raw.get_config()\n"
+        "    config.model = {'name': 'my_net:Roughness'}\n"
+        "    config.train.learning_rate = 0.3\n"
+        "    return config\n"
+    )
+    assert jaxaudio("train", tones, "--config", tmp_path / "mine.py", "--workdir", tmp_path) == 0
+    assert "Accuracy: 1.000" in capsys.readouterr().out
+
+
+def test_a_mistake_ends_with_one_line_and_writes_nothing(tmp_path):
+    running = process("train", tmp_path / "absent", "--workdir", tmp_path / "run")
+    (line,) = running.communicate()[1].splitlines()
+    assert running.returncode == 2 and "absent does not exist" in line
+    assert not list(tmp_path.iterdir())
+
+
+def test_help_imports_nothing_heavy():
+    out, imports = process("train", "--help", PYTHONPROFILEIMPORTTIME="1").communicate()
+    assert "--workdir" in out and "absl" in imports and "numpy" not in imports
+
+
+def test_the_synthetic_calls_need_training(tmp_path):
+    calls, scores = synthetic.write(tmp_path / "calls"), []
+    for rate in (0, 1e-3):
+        workdir = tmp_path / str(rate)
+        options = "--config=thesis_raw", "--config.num_seeds=1", "--config.data.num_folds=2"
+        jaxaudio(
+            "train", calls, *options, f"--config.train.learning_rate={rate}", "--workdir", workdir
+        )
+        scores.append(pd.read_csv(workdir / "results.csv").accuracy.mean())
+    assert scores[0] < 0.25 and scores[1] > 0.5
+
+
+def test_real_labels_are_learned_and_shuffled_ones_are_not(real_data, tmp_path):
+    clips = pd.read_csv(real_data / "bengalese-finch/clips.csv")[::3]
+    clips["path"] = [real_data / "bengalese-finch" / path for path in clips.path]
+    shuffled = clips.assign(label=np.random.default_rng(0).permutation(clips.label))
+    scores = []
+    for name, table in [("real", clips), ("shuffled", shuffled)]:
+        table.to_csv(tmp_path / f"{name}.csv", index=False)
+        options = "--config=thesis_raw", "--config.num_seeds=1", "--config.model.depth=5"
+        jaxaudio("train", tmp_path / f"{name}.csv", *options, "--workdir", tmp_path / name)
+        scores.append(pd.read_csv(tmp_path / name / "results.csv").accuracy.mean())
+    assert scores[0] > 0.7
+    assert scores[1] == pytest.approx(1 / 9, abs=0.055)  # Three standard errors of 300 clips.

@@ -1,0 +1,40 @@
+import jax
+import jax.numpy as jnp
+import librosa
+import numpy as np
+import pytest
+
+from jaxaudio.dsp import spectral
+
+WAVE = np.random.default_rng(0).standard_normal(5001).astype(np.float32)  # Ends mid-hop.
+
+
+@pytest.mark.parametrize("n_fft,hop", [(512, 128), (1024, 315), (255, 100), (2048, 256)])
+def test_stft_matches_librosa(n_fft, hop):
+    want = librosa.stft(WAVE, n_fft=n_fft, hop_length=hop, pad_mode="constant").T
+    got = spectral.stft(jnp.asarray(WAVE), n_fft=n_fft, hop=hop)
+    # float32 FFT error scales with the peak, not with each bin.
+    np.testing.assert_allclose(got, want, rtol=0, atol=1e-5 * np.abs(want).max())
+
+
+@pytest.mark.filterwarnings("ignore:Empty filters")
+@pytest.mark.parametrize("rate", [1500, 8000, 44_100, 384_000])
+def test_mel_spectrogram_in_decibels_matches_librosa(rate):
+    power = librosa.feature.melspectrogram(
+        y=WAVE, sr=rate, n_fft=2048, hop_length=256, n_mels=256, pad_mode="constant"
+    )
+    got = spectral.mel_spectrogram(
+        jnp.asarray(WAVE), sample_rate=rate, n_fft=2048, hop=256, bands=256
+    )
+    np.testing.assert_allclose(got, power.T, rtol=0, atol=1e-5 * power.max())
+    np.testing.assert_allclose(spectral.power_to_db(got), librosa.power_to_db(power).T, atol=0.01)
+
+
+def test_silence_has_finite_values_and_gradients():
+    def total(wave):
+        power = spectral.mel_spectrogram(wave, sample_rate=8000, n_fft=64, hop=16, bands=8)
+        return spectral.power_to_db(power).mean()
+
+    value, gradient = jax.value_and_grad(total)(jnp.zeros(200))
+    assert value == pytest.approx(-100)
+    assert np.isfinite(gradient).all()

@@ -1,0 +1,48 @@
+import pytest
+
+from jaxaudio import config
+from jaxaudio.errors import UserError
+
+
+def test_overrides_take_the_type_of_their_key():
+    text = {"num_seeds": "3", "data.clip_seconds": "2", "frontend.standardize": "False"}
+    got = config.load("thesis_mel", text)
+    assert (got.num_seeds, got.data.clip_seconds, got.frontend.standardize) == (3, 2.0, False)
+
+
+@pytest.mark.parametrize(
+    "name,overrides,message",
+    [
+        ("thesis", {}, "no config 'thesis'. Use default, thesis_mel, thesis_raw"),
+        ("absent.py", {}, "absent.py does not exist"),
+        ("default", {"train.epoch": "3"}, "Did you mean config.train.epochs"),
+        ("default", {"train": "3"}, "no key config.train"),
+        ("default", {"train.epochs": "many"}, "config.train.epochs cannot be 'many'"),
+        ("default", {"num_seeds": "0"}, "config.num_seeds is 0. Set it between 1"),
+        ("default", {"data.clip_seconds": "nan"}, "config.data.clip_seconds is nan"),
+    ],
+)
+def test_mistakes_are_named(name, overrides, message):
+    with pytest.raises(UserError, match=message):
+        config.load(name, overrides)
+
+
+@pytest.mark.parametrize("body", ["1 / 0", "None", "{'num_seeds': 1}", "ConfigDict()"])
+def test_a_broken_config_file_is_named(tmp_path, body):
+    file = tmp_path / "mine.py"
+    file.write_text(f"from ml_collections import ConfigDict\ndef get_config(): return {body}")
+    with pytest.raises(UserError, match=r"mine\.py"):
+        config.load(str(file))
+
+
+def test_a_misspelt_key_in_a_config_file_is_not_ignored(tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_text(
+        "from jaxaudio.configs import default\n"
+        "def get_config():\n"
+        "    config = default.get_config()\n"
+        "    config.train.epoch = 3\n"
+        "    return config\n"
+    )
+    with pytest.raises(UserError, match=r"mine\.py.*Did you mean config\.train\.epochs"):
+        config.load(str(file))

@@ -1,0 +1,84 @@
+import dataclasses
+import functools
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from scipy.special import log_softmax
+
+from jaxaudio.data.splits import Fold
+from jaxaudio.train import devices, plan, replica
+
+RNG = np.random.default_rng(0)
+X, Y = RNG.standard_normal((20, 4)).astype(np.float32), RNG.integers(0, 3, 20, np.int32)
+CLIPS = replica.Clips(jnp.asarray(X), jnp.asarray(Y))
+FOLDS = [
+    Fold("small", np.arange(7), np.arange(7, 9), np.arange(9, 12)),
+    Fold("large", np.arange(4, 20), np.arange(3, 4), np.arange(3)),
+]
+TRAINER = replica.Trainer(nn.Dense(3), optax.adam(0.05), epochs=3, batch_size=5, micro_batch=2)
+
+
+def train(trainer, seed=0, fold=0, stops=(3,), clips=CLIPS):
+    own = plan.replica(seed, fold, FOLDS)
+    states = [replica.init(trainer, own, clips)]
+    for stop in stops:
+        states.append(jax.jit(replica.run, static_argnums=0)(trainer, states[-1], own, stop, clips))
+    return states[0], states[-1]
+
+
+def assert_same(a, b, atol=0.0):
+    jax.tree.map(functools.partial(np.testing.assert_allclose, rtol=0, atol=atol), a, b)
+
+
+def test_full_batch_training_matches_gradient_descent_by_hand():
+    first, last = train(dataclasses.replace(TRAINER, optimizer=optax.sgd(0.5), batch_size=8))
+    w, b = np.array(first.params["kernel"]), np.array(first.params["bias"])
+    x, onehot, losses = X[:7], np.eye(3)[Y[:7]], []
+    for _ in range(3):
+        log_p = log_softmax(x @ w + b, axis=1)
+        losses.append(-(onehot * log_p).sum() / 7)
+        error = (np.exp(log_p) - onehot) / 7
+        w, b = w - 0.5 * x.T @ error, b - 0.5 * error.sum(axis=0)
+    assert_same(last.params, {"kernel": w, "bias": b}, 1e-5)
+    assert_same(last.history[:, 0, 0], np.array(losses), 1e-5)
+    assert_same(last.test_logits, X[9:12] @ w + b, 1e-5)
+    assert last.history[-1, 1, 1] == ((X[7:9] @ w + b).argmax(1) == Y[7:9]).mean()
+
+
+@pytest.mark.parametrize("fold,batches", [(0, 2), (1, 4)])
+def test_the_last_partial_batch_is_used_and_padding_is_not(fold, batches):
+    assert train(TRAINER, fold=fold)[1].opt_state[0].count == 3 * batches
+
+
+def test_micro_batches_do_not_change_the_result():
+    assert_same(train(TRAINER)[1], train(dataclasses.replace(TRAINER, micro_batch=5))[1], 1e-5)
+
+
+def test_stopping_does_not_change_a_bit():
+    assert_same(train(TRAINER)[1], train(TRAINER, stops=(1, 1, 3))[1])
+
+
+def test_held_out_clips_cannot_reach_the_weights():
+    poisoned = replica.Clips(CLIPS.features.at[7:].set(jnp.nan), CLIPS.labels.at[7:].set(0))
+    assert_same(train(TRAINER)[1].params, train(TRAINER, clips=poisoned)[1].params)
+
+
+def test_seeds_differ():
+    a, b = (train(TRAINER, seed)[1].params["kernel"] for seed in (0, 1))
+    assert np.abs(a - b).max() > 0.1
+
+
+@pytest.mark.parametrize("num_devices", [1, 2])
+def test_a_replica_does_not_depend_on_its_neighbours_or_the_devices(num_devices):
+    wave = devices.Wave(jax.sharding.Mesh(jax.devices()[:num_devices], ("replica",)), size=4)
+    pairs, stops = [(0, 0), (1, 1), (2, 0)], [3, 1, 2]
+    replicas, clips = wave.stack([plan.replica(*p, FOLDS) for p in pairs]), wave.share(CLIPS)
+    states = wave.map(functools.partial(replica.init, TRAINER))(replicas, clips)
+    run = wave.map(functools.partial(replica.run, TRAINER))
+    together = wave.unstack(run(states, replicas, wave.stack(stops), clips))
+    for pair, stop, state in zip(pairs, stops, together, strict=False):
+        assert_same(state, train(TRAINER, *pair, stops=[stop])[1], 1e-5)
