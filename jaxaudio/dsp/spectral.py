@@ -1,8 +1,11 @@
 """The STFT and the mel spectrogram, as librosa defines them, but with time as the first axis."""
 
+import functools
+
+import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Complex, Float
+from jaxtyping import Array, Bool, Complex, Float
 
 # Slaney's mel scale: linear up to 1 kHz, which is 15 mels; then 27 mels to each factor of 6.4.
 _BREAK_HZ, _BREAK_MEL, _LOG_STEP = 1000.0, 15.0, np.log(6.4) / 27
@@ -12,8 +15,29 @@ def stft(wave: Float[Array, " samples"], *, n_fft: int, hop: int) -> Complex[Arr
     """Hann-windowed frames centred on every `hop`-th sample, with zeros beyond the ends."""
     padded = jnp.pad(wave, n_fft // 2)
     starts = jnp.arange(0, len(padded) - n_fft + 1, hop)
-    window = np.hanning(n_fft + 1)[:-1].astype(wave.dtype)  # Periodic, not symmetric.
-    return jnp.fft.rfft(padded[starts[:, None] + jnp.arange(n_fft)] * window)
+    frames = jax.vmap(lambda start: jax.lax.dynamic_slice(padded, [start], [n_fft]))(starts)
+    return jnp.fft.rfft(frames * _hann(n_fft))
+
+
+def istft(
+    spectrum: Complex[Array, "frames bins"], *, hop: int, present: Bool[Array, " frames"]
+) -> Float[Array, " samples"]:
+    """The signal whose `stft` is nearest to the `present` frames. `hop` must divide `n_fft`."""
+    n_fft = 2 * (spectrum.shape[1] - 1)
+    window = present[:, None] * _hann(n_fft)
+
+    def overlap_add(frames: Array) -> Array:
+        # A sum of shifted slices, which is much faster than a scatter.
+        parts = jnp.split(frames, n_fft // hop, axis=1)
+        shifted = [jnp.pad(p, ((i, len(parts) - 1 - i), (0, 0))) for i, p in enumerate(parts)]
+        return functools.reduce(jnp.add, shifted).ravel()[n_fft // 2 :]
+
+    weight = overlap_add(window**2)
+    return overlap_add(jnp.fft.irfft(spectrum) * window) / jnp.where(weight > 0, weight, 1)
+
+
+def _hann(size: int) -> Float[np.ndarray, " size"]:
+    return np.hanning(size + 1)[:-1].astype(np.float32)  # Periodic, not symmetric.
 
 
 def mel_filters(*, sample_rate: int, n_fft: int, bands: int) -> Float[np.ndarray, "bins bands"]:

@@ -1,0 +1,1 @@
+"""Keyed, pure transforms of one clip, and their composition from a config."""

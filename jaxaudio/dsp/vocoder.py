@@ -1,0 +1,88 @@
+"""Changes a sound's speed without its pitch, or its pitch without its speed, as librosa does.
+
+The amounts may be traced, so each example of a batch can have its own. Shapes cannot follow a
+traced value, so a result is as long as its input: cut short, or padded with zeros.
+"""
+
+import math
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Complex, Float, ScalarLike
+
+from jaxaudio.dsp import spectral
+
+_OVERLAP = 4
+_TAPS = range(-2, 4)  # Around a point between samples 0 and 1.
+
+
+def phase_vocoder(
+    spectrum: Complex[Array, "given bins"], rate: ScalarLike, *, frames: int
+) -> Complex[Array, "{frames} bins"]:
+    """The first `frames` frames of the STFT of the same sound, played `rate` times as fast."""
+    spectrum = jnp.pad(spectrum, ((0, 2), (0, 0)))  # Silence follows the end.
+    magnitude = jnp.sqrt(spectrum.real**2 + spectrum.imag**2)
+    # Phases are kept as unit complex numbers, so adding two is a product, with no trigonometry.
+    unit = jnp.where(magnitude > 0, spectrum * (1 / magnitude), 1)
+
+    def advance(phase: Array, time: Array) -> tuple[Array, Array]:
+        i = jnp.minimum(time.astype(int), len(spectrum) - 2)
+        level = magnitude[i] + (time - i) * (magnitude[i + 1] - magnitude[i])
+        return phase * unit[i + 1] * unit[i].conj(), level * phase
+
+    return jax.lax.scan(advance, unit[0], _times(frames, rate))[1]
+
+
+def time_stretch(
+    wave: Float[Array, " samples"], rate: ScalarLike, *, n_fft: int = 2048
+) -> Float[Array, " samples"]:
+    """Plays `wave` `rate` times as fast, at the same pitch."""
+    hop = n_fft // _OVERLAP
+    spectrum, present = _stretched(wave, rate, n_fft, len(wave))
+    result = spectral.istft(spectrum, hop=hop, present=present)[: len(wave)]
+    return jnp.where(jnp.arange(len(wave)) < jnp.round(len(wave) / rate), result, 0)
+
+
+def pitch_shift(
+    wave: Float[Array, " samples"], semitones: ScalarLike, *, highest: float, n_fft: int = 2048
+) -> Float[Array, " samples"]:
+    """Raises `wave` by `semitones`, at most `highest`: stretches it, then reads it faster."""
+    factor = 2 ** (jnp.asarray(semitones) / 12)
+    longest = math.ceil(len(wave) * 2 ** (highest / 12))
+    spectrum, present = _stretched(wave, 1 / factor, n_fft, longest)
+    # Reading faster would fold what it lifts past half the sample rate back into the band. So
+    # fade that out, over the last 5%, while it is still a spectrum.
+    lifted = jnp.linspace(0, jnp.maximum(factor, 1), spectrum.shape[1])
+    fade = jnp.clip((1 - lifted) / 0.05, 0, 1)
+    spectrum *= fade**2 * (3 - 2 * fade)
+    # Twice the bins give twice the samples, between which a short polynomial is accurate.
+    padded = jnp.pad(2 * spectrum, ((0, 0), (0, n_fft // 2)))
+    fine = spectral.istft(padded, hop=2 * n_fft // _OVERLAP, present=present)
+    return _interpolate(fine, 2 * factor, len(wave))
+
+
+def _times(count: int, step: ScalarLike) -> Float[Array, " count"]:
+    """Multiples of `step`, nudged so that rounding cannot leave 3 * (2 / 3) below 2."""
+    return jnp.arange(count) * jnp.float32(step) * (1 + 2**-22)
+
+
+def _stretched(wave: Array, rate: ScalarLike, n_fft: int, samples: int) -> tuple[Array, Array]:
+    """Enough stretched frames for `samples` samples, and which of them lie before the end."""
+    hop = n_fft // _OVERLAP
+    spectrum = spectral.stft(wave, n_fft=n_fft, hop=hop)
+    frames = math.ceil(samples / hop) + _OVERLAP // 2
+    return phase_vocoder(spectrum, rate, frames=frames), _times(frames, rate) < len(spectrum)
+
+
+def _interpolate(wave: Float[Array, " n"], step: Array, count: int) -> Float[Array, " count"]:
+    """`wave` at every `step`-th point, on the polynomial through the nearest samples."""
+    # float32 cannot hold a late position finely, so add up whole and fractional parts apart.
+    block, rest = jnp.divmod(jnp.arange(count), 1024)
+    coarse = block * (1024 * step % 1)
+    fine = coarse - jnp.floor(coarse) + rest * step
+    index = block * (1024 * step).astype(int) + coarse.astype(int) + fine.astype(int)
+    offset, result = fine - jnp.floor(fine), jnp.zeros(count)
+    for tap in _TAPS:
+        samples = wave.at[index + tap].get(mode="clip", wrap_negative_indices=False)
+        result += samples * math.prod((offset - k) / (tap - k) for k in _TAPS if k != tap)
+    return result
