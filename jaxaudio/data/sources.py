@@ -66,7 +66,7 @@ def _locate(root: Path, text: str) -> Path | None:
 
 
 def _from_folders(root: Path) -> Listing:
-    files = [f for f in _walk(root) if f.suffix.lower() in audio.SUFFIXES | audio.UNSUPPORTED]
+    files = [f for f in walk(root) if f.suffix.lower() in audio.SUFFIXES | audio.UNSUPPORTED]
     paths = {file: _printable(file.relative_to(root).as_posix()).split("/") for file in files}
     tops = {parts[0].lower() for parts in paths.values() if len(parts) > 2}
     by_split = len(tops) > 1 and tops <= table.SPLIT_NAMES.keys()
@@ -100,14 +100,14 @@ def _visible(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if not path.name.startswith(hidden))
 
 
-def _walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
+def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
     """Visible files, in order. Follows links, except to a folder that it is already inside."""
     above |= {folder.resolve()}
     for path in _visible(folder):
         if not path.is_dir():
             yield path
         elif path.resolve() not in above:
-            yield from _walk(path, above)
+            yield from walk(path, above)
 
 
 def _printable(name: str | Path) -> str:
