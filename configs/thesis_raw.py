@@ -10,12 +10,25 @@ from ml_collections.config_dict import placeholder
 def get_config() -> ConfigDict:
     config = ConfigDict()
     config.num_seeds = 10
+    config.first_seed = 0
 
     config.data = ConfigDict()
     config.data.clip_seconds = placeholder(float)  # Follows the data unless set.
     config.data.sample_rate = placeholder(int)  # Likewise.
     config.data.num_folds = 5
     config.data.validation_fraction = 0.0
+    config.data.train_fraction = 1.0
+
+    config.augment = ConfigDict()
+    config.augment.expand = ""  # Names of augmentations that add copies before training.
+    config.augment.online = ""  # Names of those drawn afresh in every step.
+    config.augment.probability = 0.5  # That an online one changes a clip.
+    config.augment.time = _augmentation("time", 2 / 3, 3 / 2)
+    config.augment.pitch = _augmentation("pitch", -2.0, -1.0, 1.0, 2.0)
+    # The thesis does not state its noise's unit. This is one step of 16-bit audio.
+    config.augment.uniform = _augmentation("uniform", 1.0, unit=2**-15)
+    config.augment.gaussian = _augmentation("gaussian", 1.0, 2.0, unit=2**-15)
+    config.augment.snr = _augmentation("snr", 10.0, 30.0)
 
     config.frontend = ConfigDict()
     config.frontend.name = "raw"
@@ -25,9 +38,17 @@ def get_config() -> ConfigDict:
     config.model.depth = 7
     config.model.pool = 4
     config.model.unpooled = placeholder(int)  # As few as the clip length allows, unless set.
+    config.model.filters = placeholder(tuple)  # 10, 20, 30, ... unless set.
+    config.model.strided = False
 
     config.train = ConfigDict()
     config.train.epochs = 50
     config.train.batch_size = 32
     config.train.learning_rate = 1e-3
     return config
+
+
+def _augmentation(name: str, *amounts: float, **options: float) -> ConfigDict:
+    return ConfigDict(
+        dict(function=f"jaxaudio.augment.waveform:{name}", amounts=amounts, **options)
+    )

@@ -1,7 +1,9 @@
 """Finds a recipe, applies overrides to it, and checks its values."""
 
 import ast
+import copy
 import difflib
+import hashlib
 import importlib
 import math
 import pkgutil
@@ -19,13 +21,17 @@ from jaxaudio import configs
 from jaxaudio.configs import thesis_raw
 from jaxaudio.errors import UserError, raise_all
 
+_PART = r"(frontend|model|augment\.\w+)"
 # Inclusive. The upper ends are far beyond real use; they turn a typo into a quick refusal.
 _RANGES = {
     "num_seeds": (1, 10_000),
+    "first_seed": (0, 2**30),
     "data.clip_seconds": (1e-4, 3600),
     "data.sample_rate": (1, 2_000_000),
     "data.num_folds": (2, 1000),
     "data.validation_fraction": (0, 0.5),
+    "data.train_fraction": (1e-6, 1),
+    "augment.probability": (0, 1),
     "frontend.n_fft": (2, 2**16),
     "frontend.hop": (1, 2**16),
     "frontend.bands": (1, 4096),
@@ -43,8 +49,13 @@ def load(name: str, overrides: Mapping[str, Any] | None = None) -> FrozenConfigD
 
     Overrides may be given as text, as on the command line.
     """
-    config = _recipe(name)
-    for key, value in (overrides or {}).items():
+    return change(_recipe(name), overrides or {})
+
+
+def change(base: ConfigDict, overrides: Mapping[str, Any]) -> FrozenConfigDict:
+    """A checked copy. A dictionary replaces a whole front end, model or augmentation."""
+    config = copy.deepcopy(ConfigDict(base))
+    for key, value in overrides.items():
         _override(config, key, value)
     values = flatten(config.to_dict())
     raise_all(
@@ -62,6 +73,28 @@ def flatten(config: dict[str, Any]) -> dict[str, Any]:
     return flatten_dict(config, sep=".")
 
 
+def own_code(config: FrozenConfigDict) -> list[str]:
+    """Digests of the user's modules that the config names: editing one makes it another run."""
+    names = {
+        match[1]
+        for value in flatten(config.to_dict()).values()
+        if (match := re.fullmatch(r"(?!jaxaudio\.)([\w.]+):[\w.]+", str(value)))
+    }
+    paths = [getattr(sys.modules.get(name), "__file__", None) for name in sorted(names)]
+    return [hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in paths if path]
+
+
+def run_file(path: Path) -> dict[str, Any]:
+    """What a user's Python file defines. It may import, and name, the modules beside it."""
+    if not path.is_file():
+        raise UserError(f"The file {path} does not exist. Check the path.")
+    sys.path.append(str(path.resolve().parent))
+    try:
+        return runpy.run_path(str(path))
+    except Exception as error:
+        raise UserError(f"{path} failed with {error!r}. Correct it.") from error
+
+
 def _recipe(name: str) -> ConfigDict:
     if name.endswith(".py"):
         return _from_file(Path(name))
@@ -72,11 +105,9 @@ def _recipe(name: str) -> ConfigDict:
 
 
 def _from_file(path: Path) -> ConfigDict:
-    if not path.is_file():
-        raise UserError(f"The config file {path} does not exist. Check the path.")
-    sys.path.append(str(path.resolve().parent))  # So that it can name a model beside it.
+    defined = run_file(path)
     try:
-        config = runpy.run_path(str(path))["get_config"]()
+        config = defined["get_config"]()
         keys = _fixed_keys(config)
     except Exception as error:
         raise UserError(
@@ -91,8 +122,8 @@ def _from_file(path: Path) -> ConfigDict:
 
 
 def _fixed_keys(config: ConfigDict) -> list[str]:
-    """All keys but the options of the front end and the model, which those check themselves."""
-    return [k for k in flatten(config.to_dict()) if not re.match(r"(frontend|model)\.(?!name$)", k)]
+    """All keys but the options of a front end, model or augmentation, which checks its own."""
+    return [key for key in flatten(config.to_dict()) if not re.match(rf"{_PART}\.(?!name$)", key)]
 
 
 def _no_such_key(key: str, known: Collection[str]) -> str:
@@ -102,10 +133,14 @@ def _no_such_key(key: str, known: Collection[str]) -> str:
 
 
 def _override(config: ConfigDict, key: str, value: Any) -> None:
-    if key not in (known := flatten(config.to_dict())):
+    whole = isinstance(value, dict) and re.fullmatch(_PART, key)
+    if not whole and key not in (known := flatten(config.to_dict())):
         raise UserError(_no_such_key(key, known))
     parent, _, leaf = key.rpartition(".")
     section = config[parent] if parent else config
+    if whole:
+        section[leaf] = ConfigDict(value)
+        return
     kind = section.get_type(leaf)
     try:
         section[leaf] = _parse(value, kind) if isinstance(value, str) else value
@@ -118,4 +153,6 @@ def _override(config: ConfigDict, key: str, value: Any) -> None:
 def _parse(text: str, kind: type) -> Any:
     if kind is bool:
         return {"true": True, "false": False}[text.lower()]
+    if kind is tuple:  # With or without brackets, and 4 is (4,).
+        return tuple(ast.literal_eval(f"[{text.strip(' ()[]')}]"))
     return kind(text) if kind in (int, float, str) else ast.literal_eval(text)

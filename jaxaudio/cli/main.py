@@ -12,13 +12,17 @@ from absl import logging as absl_logging
 from jaxaudio.errors import UserError
 
 _OVERRIDE = "--config."
-_TRAIN_HELP = """\
+_DATA_HELP = """\
+a folder of class folders; a table with the columns path and label, or a folder that holds one as
+clips.csv; or a data set's name, such as esc50 or fsdd (default: synthetic animal calls)"""
+_CONFIG_HELP = """\
 Change any key of the config with --config.KEY=VALUE, such as:
   --config.num_seeds=10        --config.model.depth=7    --config.data.clip_seconds=2
   --config.train.epochs=50     --config.model.pool=4     --config.data.sample_rate=16000
   --config.train.batch_size=32                           --config.data.num_folds=5
+  --config.augment.expand=time,pitch                     --config.augment.online=snr
 
-If a run is stopped, the same command resumes it."""
+If it is stopped, the same command resumes it."""
 
 
 def _parser(overrides: set[str]) -> argparse.ArgumentParser:
@@ -35,27 +39,44 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
 
-    train = command("train", "Train many seeds on leak-free splits, and report.", _TRAIN_HELP)
-    train.add_argument(
-        "data",
-        nargs="?",
-        type=Path,
-        metavar="DATA",
-        help="a folder of class folders, a table with the columns path and label, or a folder "
-        "that holds one as clips.csv (default: synthetic animal calls)",
-    )
-    train.add_argument(
-        "--config",
-        default="default",
-        metavar="NAME",
-        help="default, thesis_raw, thesis_mel, or your own FILE.py",
-    )
-    train.add_argument("--workdir", required=True, type=Path, metavar="DIR", help="where to write")
-    for flag in overrides:
-        train.add_argument(flag, dest=flag, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
+    def takes_data(command: argparse.ArgumentParser, config: str) -> None:
+        command.add_argument("data", nargs="?", type=Path, metavar="DATA", help=_DATA_HELP)
+        command.add_argument(
+            "--source", type=Path, metavar="DIR", help="your own copy of the named data set"
+        )
+        command.add_argument(
+            "--config",
+            default=config,
+            metavar="NAME",
+            help=f"default, thesis_raw, thesis_mel, or your own FILE.py (default: {config})",
+        )
+        for flag in overrides:
+            command.add_argument(flag, dest=flag, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
 
-    report = command("report", "Draw a finished run's report again, and print its summary.")
-    report.add_argument("workdir", type=Path, metavar="DIR", help="the run's folder")
+    train = command("train", "Train many seeds on leak-free splits, and report.", _CONFIG_HELP)
+    takes_data(train, "default")
+    train.add_argument("--workdir", required=True, type=Path, metavar="DIR", help="where to write")
+
+    study = command("study", "Train a grid of configs, and say which is best.", _CONFIG_HELP)
+    study.add_argument("study", nargs="?", metavar="STUDY", help="its name, or your own FILE.py")
+    takes_data(study, "thesis_raw")
+    study.add_argument(
+        "--workdir",
+        type=Path,
+        metavar="DIR",
+        help="where to write; studies there share their cells",
+    )
+    study.add_argument(
+        "--size",
+        choices=["laptop", "full"],
+        default="laptop",
+        help="a small grid with 2 seeds and 30 epochs (the default), or the thesis's",
+    )
+    study.add_argument("--dry-run", action="store_true", help="list the cells, estimate the time")
+    study.add_argument("--list", action="store_true", help="list the built-in studies")
+
+    report = command("report", "Draw a run's or a study's report again, and print its summary.")
+    report.add_argument("workdir", type=Path, metavar="DIR", help="its folder")
     return parser
 
 

@@ -3,18 +3,32 @@
 import argparse
 from pathlib import Path
 
-from jaxaudio.report import page, summary
-from jaxaudio.train import files, folder
+from jaxaudio.report import answer, page, summary
+from jaxaudio.studies import folder as studies
+from jaxaudio.train import files, folder, ownership
 
 
 def main(args: argparse.Namespace) -> int:
-    publish(folder.read(args.workdir), args.workdir)
+    if (args.workdir / studies.MANIFEST).exists():
+        publish_studies(args.workdir)
+    else:
+        publish_run(folder.read(args.workdir), args.workdir)
     return 0
 
 
-def publish(run: folder.Run, workdir: Path) -> None:
-    """Writes the page, and prints the summary and where the page is."""
+def publish_run(run: folder.Run, workdir: Path) -> None:
     found = summary.summarize(run)
-    path = workdir / folder.REPORT
-    files.write(path, page.render(run, found).encode())
-    print(f"{summary.text(run, found)}\nReport: {path.resolve()}")
+    _publish(workdir, page.run(run, found), summary.text(run, found))
+
+
+def publish_studies(workdir: Path, only: str | None = None) -> None:
+    """Puts all the folder's studies on the page. Prints the answer of `only`, or else of all."""
+    found = studies.read(workdir)
+    texts = [answer.text(study) for study in found if only in (None, study.manifest["name"])]
+    _publish(workdir, page.studies(found), "\n\n".join(texts))
+
+
+def _publish(workdir: Path, html: str, text: str) -> None:
+    path = workdir / ownership.REPORT
+    files.write(path, html.encode())
+    print(f"{text}\nReport: {path.resolve()}")

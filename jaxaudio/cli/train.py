@@ -1,23 +1,37 @@
 """`jaxaudio train`."""
 
 import argparse
+import contextlib
 import sys
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 
 from jaxaudio import config
 from jaxaudio.cli import report
-from jaxaudio.data import sources, synthetic
+from jaxaudio.data import dataset, named, sources, synthetic
 from jaxaudio.train import devices, fit, job
 
 
 def main(args: argparse.Namespace) -> int:
     devices.use_all_cores()
     recipe = config.load(args.config, args.overrides)
-    with tempfile.TemporaryDirectory() as scratch:
-        listing = sources.find(args.data or synthetic.write(Path(scratch, "synthetic-calls")))
-        ready = job.prepare(recipe, listing)
+    with corpus(args) as clips:
+        ready = job.prepare(recipe, clips)
     print(f"Read {len(ready.clips)} clips of {len(ready.classes)} classes.", file=sys.stderr)
     run = fit.fit(ready, args.workdir)
-    report.publish(run, args.workdir)
+    report.publish_run(run, args.workdir)
     return int(run.results.accuracy.isna().any())  # A script must notice divergence too.
+
+
+@contextlib.contextmanager
+def corpus(args: argparse.Namespace) -> Iterator[dataset.Corpus]:
+    """The clips that DATA and --source stand for. Synthetic ones last only this long."""
+    with tempfile.TemporaryDirectory() as scratch:
+        if not (args.data or args.source):
+            path = synthetic.write(Path(scratch, "synthetic-calls"))
+        elif args.source or not args.data.exists():
+            path = named.fetch(args.data.as_posix() if args.data else "", args.source)
+        else:
+            path = args.data
+        yield dataset.Corpus(sources.find(path))

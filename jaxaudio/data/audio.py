@@ -38,7 +38,9 @@ SUFFIXES = frozenset(
 UNSUPPORTED = frozenset([".m4a", ".aac", ".wma", ".wac", ".w4v", ".amr", ".3gp", ".wv", ".ape"])
 
 # libsndfile opens a cut-off file as if it were whole, and says otherwise only in its log.
-_SIZE_MISMATCH = re.compile(r"^\s*(?:data|SSND|riff|Data Size) +: (\d+) \(should be (\d+)\)", re.MULTILINE)
+_SIZE_MISMATCH = re.compile(
+    r"^\s*(?:data|SSND|riff|Data Size) +: (\d+) \(should be (\d+)\)", re.MULTILINE
+)
 _ENDS_EARLY = re.compile(r"does not match|lacks an end-of-stream|Junk after the last page")
 _UNKNOWN_SIZE = range(0x7FFF0000, 2**32)  # What a program writing to a pipe puts in the header.
 _CUT_OFF = "is cut off: it ends before its header says. Copy it again, or remove it."

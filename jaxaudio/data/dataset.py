@@ -1,5 +1,6 @@
 """Turns a listing into equally long clips at one sample rate, and finds which belong together."""
 
+import functools
 import hashlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,9 +15,22 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from jaxaudio.data import audio
+from jaxaudio.data.sources import Listing
 from jaxaudio.errors import UserError, raise_all
 
 _END_TOLERANCE_S = 0.05  # Annotation tools round, and MP3 decoders disagree on the length.
+
+
+class Corpus:
+    """A measured listing that remembers its last decoding, for many configs to share."""
+
+    def __init__(self, listing: Listing) -> None:
+        self.name, self.notes, self.clips = listing.name, listing.notes, measure(listing.clips)
+        self.decode = functools.lru_cache(maxsize=1)(functools.partial(decode, self.clips))
+        # Changes with the audio or the table, but not when the data's folder moves.
+        columns = ["path", "label", "group", "fold", "split", "start", "stop", "file_digest"]
+        rows = self.clips.filter(columns).to_dict("list")
+        self.fingerprint = hashlib.sha256(ascii(rows).encode()).hexdigest()
 
 
 def measure(clips: pd.DataFrame) -> pd.DataFrame:

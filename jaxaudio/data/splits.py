@@ -31,7 +31,13 @@ class Splits(NamedTuple):
     notes: list[str]
 
 
-def make(clips: pd.DataFrame, *, num_folds: int = 5, validation_fraction: float = 0.0) -> Splits:
+def make(
+    clips: pd.DataFrame,
+    *,
+    num_folds: int = 5,
+    validation_fraction: float = 0.0,
+    train_fraction: float = 1.0,
+) -> Splits:
     """Follows a `fold` column, else a `split` column, else makes stratified folds.
 
     Args:
@@ -39,6 +45,7 @@ def make(clips: pd.DataFrame, *, num_folds: int = 5, validation_fraction: float 
         num_folds: How many folds to make, if the clips do not say.
         validation_fraction: About how much of each training side to set aside, unless a `split`
             column already does.
+        train_fraction: How much of each class's remaining training clips to keep.
     """
     if "fold" in clips:
         asked, rule = _given_folds(clips.fold), "the data's own folds"
@@ -60,7 +67,18 @@ def make(clips: pd.DataFrame, *, num_folds: int = 5, validation_fraction: float 
     if validation_fraction and not len(folds[0].validation):
         folds = [_with_validation(fold, clips, validation_fraction) for fold in folds]
         _check_classes(clips, folds, f"{rule} and config.data.validation_fraction")
+    if train_fraction < 1:
+        folds = [fold._replace(train=_thin(clips, fold.train, train_fraction)) for fold in folds]
     return Splits(folds, rule, notes)
+
+
+def _thin(clips: pd.DataFrame, train: Indices, fraction: float) -> Indices:
+    """Takes clips from a class's groups in turn. A smaller share lies within a larger one."""
+    shuffled = clips.reset_index(drop=True).sample(frac=1, random_state=0)
+    turn = shuffled.groupby(["label", "group"]).cumcount().sort_values(kind="stable")
+    by_class = shuffled.loc[turn.index[turn.index.isin(train)]].groupby("label").label
+    kept = by_class.cumcount() < (fraction * by_class.transform("size")).round().clip(lower=1)
+    return np.sort(kept.index[kept])
 
 
 def _given_folds(names: pd.Series) -> list[Fold]:

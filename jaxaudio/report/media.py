@@ -58,7 +58,7 @@ def sound(wave: Float[np.ndarray, " samples"], sample_rate: float) -> str:
     buffer = io.BytesIO()
     resampled = soxr.resample(0.7 * _normalized(wave), sample_rate, _PLAYBACK_RATE)
     soundfile.write(buffer, resampled, _PLAYBACK_RATE, format="MP3")
-    return _uri("audio/mpeg", buffer)
+    return uri("audio/mpeg", buffer.getvalue())
 
 
 def _normalized(wave: np.ndarray) -> np.ndarray:
@@ -68,8 +68,8 @@ def _normalized(wave: np.ndarray) -> np.ndarray:
 def _picture(figure: Figure, kind: str) -> str:
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, dpi=150)
-    return _uri(f"image/{kind}", buffer)
+    return uri(f"image/{kind}", buffer.getvalue())
 
 
-def _uri(mime: str, buffer: io.BytesIO) -> str:
-    return f"data:{mime};base64,{base64.b64encode(buffer.getvalue()).decode()}"
+def uri(mime: str, content: bytes) -> str:
+    return f"data:{mime};base64,{base64.b64encode(content).decode()}"

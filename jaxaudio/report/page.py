@@ -1,5 +1,6 @@
-"""Fills in the template of `report.html`."""
+"""Fills in the templates of `report.html`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import jinja2
@@ -8,25 +9,21 @@ import pandas as pd
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from jaxaudio.config import flatten
-from jaxaudio.report import media
+from jaxaudio.report import answer, media, plots
 from jaxaudio.report.summary import NAMES, Summary, interval
+from jaxaudio.studies.folder import Findings
+from jaxaudio.studies.statistics import LEVEL
 from jaxaudio.train.folder import Run
 from jaxaudio.train.tables import rank_mistakes
 
 _ULTRASONIC_RATE = 96_000  # Above this, people record what they cannot hear.
 
 
-def render(run: Run, summary: Summary) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("jaxaudio", "report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["score"] = lambda value: "n/a" if np.isnan(value) else f"{value:.3f}"
+def run(run: Run, summary: Summary) -> str:
     by_fold = run.results.pivot(index="seed", columns="fold", values="accuracy")
-    return templates.get_template("run.html.jinja").render(
+    return _render(
+        "run",
+        title=run.manifest["data"],
         manifest=run.manifest,
         config=flatten(run.manifest["config"]),
         summary=summary,
@@ -35,6 +32,28 @@ def render(run: Run, summary: Summary) -> str:
         by_fold=by_fold[run.manifest["folds"]],
         **(_findings(run, summary.predictions) if summary.scores else {}),
     )
+
+
+def studies(found: Sequence[Findings]) -> str:
+    def plot(*args: Any) -> str:
+        return media.uri("image/svg+xml", plots.draw(*args))
+
+    title = found[0].manifest["data"]
+    return _render(
+        "study", title=title, studies=found, answer=answer, plot=plot, flatten=flatten, level=LEVEL
+    )
+
+
+def _render(template: str, **context: Any) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("jaxaudio", "report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters["score"] = lambda x, form=".3f": "n/a" if pd.isna(x) else format(x, form)
+    return templates.get_template(f"{template}.html.jinja").render(context)
 
 
 def _findings(run: Run, predictions: pd.DataFrame) -> dict[str, Any]:

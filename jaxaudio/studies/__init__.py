@@ -1,1 +1,5 @@
-"""What can be concluded from runs."""
+"""Grids of runs, and what can be concluded from them. A study file needs only these names."""
+
+from jaxaudio.studies.design import Cell, Figure, Setting, Study
+
+__all__ = ["Cell", "Figure", "Setting", "Study"]

@@ -1,13 +1,21 @@
-"""Scores with intervals that allow for both kinds of luck: which recordings, and which seeds."""
+"""Intervals and paired tests that allow for two kinds of luck: the recordings', and the seeds'.
 
+A bootstrap gives a variance for each kind. Their sum is the squared standard error, and Student's
+t allows for how few groups and networks it was estimated from (docs/statistics.md).
+"""
+
+import itertools
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from scipy import sparse, stats
 
 METRICS = ("accuracy", "macro_f1")
+LEVEL = 0.05
+_DRAWS, _AT_ONCE = 1000, 100
 
 
 class Estimate(NamedTuple):
@@ -19,50 +27,104 @@ class Estimate(NamedTuple):
     by_seed: pd.Series
 
 
-def estimate(predictions: pd.DataFrame, *, resamples: int = 2000) -> dict[str, Estimate]:
-    """Each of `METRICS`, from rows of `seed`, `group`, `label` and `predicted`.
+class _Resampled(NamedTuple):
+    by_seed: pd.DataFrame
+    draws: Float[np.ndarray, "metrics lucks draws"]
+    freedom: Float[np.ndarray, " lucks"]  # Of the groups, then of the networks.
 
-    A seed is scored on all its held-out clips together. Seeds share those clips, and clips of a
-    group resemble each other, so the bootstrap draws whole groups and, independently, seeds.
+
+def estimate(predictions: pd.DataFrame) -> dict[str, Estimate]:
+    """Each of `METRICS`, from rows of `seed`, `fold`, `group`, `label` and `predicted`."""
+    found, clips = _resample(predictions), len(predictions) // predictions.seed.nunique()
+    estimates = {}
+    for metric, draws in zip(METRICS, found.draws, strict=True):
+        mean, margin = found.by_seed[metric].mean(), _margin(*_error(draws, found.freedom))
+        # A perfect score is the same in every draw, yet no surer than so many coin tosses.
+        coins = stats.binomtest(round(mean * clips), clips).proportion_ci(method="wilson")
+        ends = np.minimum(mean - margin, coins.low), np.maximum(mean + margin, coins.high)
+        low, high = np.clip(ends, 0, 1)
+        estimates[metric] = Estimate(mean, low, high, found.by_seed[metric])
+    return estimates
+
+
+def compare(predictions: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Accuracy of `a` less that of `b` for every pair, on the same clips with the same seeds.
+
+    `low` and `high` are each pair's own 95% interval; `p` is corrected for the number of pairs.
     """
-    seed, seeds = pd.factorize(predictions.seed, sort=True)
-    group, groups = pd.factorize(predictions.group, sort=True)
+    # Every draw picks the same groups and networks in each table, which pairs the differences.
+    found = {name: _resample(table) for name, table in predictions.items()}
+    rows = []
+    for a, b in itertools.combinations(found, 2):
+        difference = found[a].by_seed.accuracy.mean() - found[b].by_seed.accuracy.mean()
+        error, freedom = _error(found[a].draws[0] - found[b].draws[0], found[a].freedom)
+        if not found[a].freedom.all():  # One group or one network cannot show its own luck.
+            error = p = np.nan
+        elif error > 1e-12:
+            p = 2 * stats.t.sf(abs(difference) / error, freedom)
+        else:  # Every group differs alike, so only the signs speak.
+            p = 0.5 ** found[a].freedom[0] if abs(difference) > 1e-12 else 1.0
+        margin = _margin(error, freedom)
+        rows.append((a, b, difference, difference - margin, difference + margin, p))
+    table = pd.DataFrame(rows, columns=["a", "b", "difference", "low", "high", "p"])
+    return table.assign(p=holm(table.p.to_numpy(float)))
+
+
+def holm(p: Float[np.ndarray, " tests"]) -> Float[np.ndarray, " tests"]:
+    """Corrects p-values so that the chance of any false finding among them is at most the level."""
+    order = np.argsort(p)
+    corrected = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.minimum(corrected, 1)[np.argsort(order)]
+
+
+def _resample(predictions: pd.DataFrame) -> _Resampled:
+    # All that matters of a network's answers on a group is three counts for each class.
+    keys = predictions.groupby(["seed", "fold", "group"])
+    unit, units = keys.ngroup().to_numpy(), keys.size().index
+    seed, fold, group = (pd.factorize(units.get_level_values(i), sort=True)[0] for i in range(3))
+    seeds, folds, groups = (int(codes.max()) + 1 for codes in (seed, fold, group))
     codes, classes = pd.factorize(pd.concat([predictions.label, predictions.predicted]))
     label, predicted = np.split(codes, 2)
+    tallies = [
+        sparse.csr_array((counts * 1.0, (unit, of)), (len(units), len(classes)))
+        for of, counts in [(label, label == predicted), (label, unit >= 0), (predicted, unit >= 0)]
+    ]
 
-    def tally(of: np.ndarray, counts: np.ndarray) -> sparse.csr_array:
-        shape = len(groups), len(seeds) * len(classes)
-        return sparse.csr_array((counts.astype(float), (group, seed * len(classes) + of)), shape)
-
-    ones = np.ones(len(label))
-    tallies = tally(label, label == predicted), tally(label, ones), tally(predicted, ones)
-
-    def scores(drawn: Int[np.ndarray, "draws groups"]) -> Float[np.ndarray, "2 draws seeds"]:
-        weights = np.stack([np.bincount(row, minlength=len(groups)) for row in drawn])
-        hits, true, said = ((weights @ t).reshape(len(drawn), len(seeds), -1) for t in tallies)
+    def scores(weights: Float[np.ndarray, "draws units"]) -> Float[np.ndarray, "2 draws"]:
+        hits, true, said = (weights @ tally for tally in tallies)
         f1 = 2 * hits / np.maximum(true + said, 1)
         return np.stack([hits.sum(-1) / true.sum(-1), f1.mean(-1, where=true + said > 0)])
 
-    by_seed = scores(np.arange(len(groups))[None])[:, 0]
-    rng, draws = np.random.default_rng(0), []
-    for _ in range(resamples // 100):  # A hundred at a time, to bound the memory.
-        drawn_groups, drawn_seeds = (rng.choice(len(a), (100, len(a))) for a in (groups, seeds))
-        draws.append(np.take_along_axis(scores(drawn_groups), drawn_seeds[None], -1).mean(-1))
-    clips = len(predictions) // len(seeds)
-    return {
-        metric: Estimate(
-            own.mean(), *_interval(drawn, own.mean(), len(groups), clips), pd.Series(own, seeds)
-        )
-        for metric, own, drawn in zip(METRICS, by_seed, np.hstack(draws), strict=True)
-    }
+    rng = np.random.default_rng(0)
+
+    def draw(count: int, *shape: int) -> np.ndarray:
+        # One fewer than there are makes the variance unbiased, which matters with two seeds.
+        return 1.0 * rng.multinomial(max(count - 1, 1), [1 / count] * count, (_AT_ONCE, *shape))
+
+    def draw_networks() -> np.ndarray:
+        # With one seed, the folds' networks can only be compared with each other.
+        return draw(seeds, folds)[:, fold, seed] if seeds > 1 else draw(folds)[:, fold]
+
+    draws = [
+        np.stack([scores(draw(groups)[:, group]), scores(draw_networks())], axis=1)
+        for _ in range(_DRAWS // _AT_ONCE)
+    ]
+    sizes = predictions.group.value_counts()
+    effective = sizes.sum() ** 2 / (sizes**2).sum()  # A few large groups count as few.
+    freedom = [max(effective - 1, groups > 1), folds * (seeds - 1) if seeds > 1 else folds - 1]
+    by_seed = np.hstack([scores(1.0 * (seed == s)[None]) for s in range(seeds)]).T
+    table = pd.DataFrame(by_seed, np.unique(predictions.seed), list(METRICS))
+    return _Resampled(table, np.concatenate(draws, axis=-1), np.array(freedom, float))
 
 
-def _interval(draws: np.ndarray, mean: float, groups: int, clips: int) -> tuple[float, float]:
-    if groups < 2:
+def _error(draws: Float[np.ndarray, "lucks draws"], freedom: np.ndarray) -> tuple[float, float]:
+    """The standard error, and Satterthwaite's degrees of freedom."""
+    if not freedom[0]:
         return np.nan, np.nan
-    # Plain percentiles are too narrow with few groups, so take them as far out as Student's t.
-    tail = stats.norm.cdf(np.sqrt(groups / (groups - 1)) * stats.t.ppf(0.025, groups - 1))
-    low, high = np.quantile(draws, [tail, 1 - tail])
-    # A perfect score is the same in every draw, yet no surer than so many coin tosses make it.
-    coins = stats.binomtest(round(mean * clips), clips).proportion_ci(method="wilson")
-    return float(min(low, coins.low)), float(max(high, coins.high))
+    variances = draws.var(axis=1) + 1e-30
+    spread = (variances**2 / np.maximum(freedom, 1)).sum()
+    return np.sqrt(variances.sum()), variances.sum() ** 2 / spread
+
+
+def _margin(error: float, freedom: float) -> float:
+    return error * stats.t.ppf(1 - LEVEL / 2, freedom)

@@ -1,14 +1,17 @@
 """Writes and reads single files: whole or not at all, and with no format that can run code."""
 
+import contextlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import safetensors.numpy
+
+from jaxaudio.errors import UserError
 
 _TEXT = ("fold", "path", "label", "predicted", "side", "file_digest")
 # A spreadsheet would run this as a formula. One more apostrophe in front makes it text.
@@ -46,6 +49,20 @@ def read_table(path: Path) -> pd.DataFrame:
     return _substitute(table, f"^'(?={_FORMULA})", "")
 
 
+@contextlib.contextmanager
+def intact(path: Path) -> Iterator[Path]:
+    """Turns a failure to read a stored file into a message that names it."""
+    try:
+        yield path
+    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+        raise UserError(
+            f"{path} is missing, damaged or not jaxaudio's ({error}). Restore it from a copy, or "
+            "train again with another --workdir."
+        ) from error
+
+
 def _substitute(table: pd.DataFrame, pattern: str, new: str) -> pd.DataFrame:
-    sub = re.compile(pattern).sub
-    return table.assign(**{c: [sub(new, text) for text in table[c]] for c in _TEXT if c in table})
+    def change(cell: Any) -> Any:
+        return re.sub(pattern, new, cell) if isinstance(cell, str) else cell
+
+    return table.assign(**{c: table[c].map(change) for c in table.select_dtypes(exclude="number")})

@@ -42,11 +42,15 @@ def _train(job: Job, progress: Path) -> Iterator[tuple[int, int, State, float]]:
     pairs, epochs = job.replicas, job.trainer.epochs
     wave = devices.Wave.for_replicas(len(pairs))
     labels = np.searchsorted(job.classes, job.clips.label.tolist()).astype(np.int32)
-    clips = replica.Clips(*wave.share((plan.features(job.config, job.waves), labels)))
+    online = job.trainer.augment is not None
+    arrays, folds = plan.expand(
+        job.config, job.waves, labels, job.folds, job.copies, keep_waves=online
+    )
+    clips = replica.Clips(*wave.share(arrays))
     init = wave.map(functools.partial(replica.init, job.trainer))
 
     # Compiled ahead, so that neither the training time nor the time left includes compiling.
-    replicas = wave.stack([plan.replica(0, 0, job.folds)])
+    replicas = wave.stack([plan.replica(0, 0, folds)])
     states = init(replicas, clips)
     run = wave.map(functools.partial(replica.run, job.trainer))
     run = run.lower(states, replicas, states.epoch, clips).compile()
@@ -59,7 +63,7 @@ def _train(job: Job, progress: Path) -> Iterator[tuple[int, int, State, float]]:
     with tqdm.tqdm(desc=title, total=len(pairs) * epochs, initial=done, bar_format=_BAR) as bar:
         for first in range(0, len(pairs), wave.size):
             members = pairs[first : first + wave.size]
-            replicas = wave.stack([plan.replica(*pair, job.folds) for pair in members])
+            replicas = wave.stack([plan.replica(*pair, folds) for pair in members])
             fresh = zip(members, wave.unstack(init(replicas, clips)), strict=False)
             saved = {pair: _restore(paths[pair], state) for pair, state in fresh}
             while min(state.epoch for state, _ in saved.values()) < epochs:
@@ -89,7 +93,7 @@ def _restore(path: Path, fresh: State) -> tuple[State, float]:
     start = fresh, 0.0
     if not path.exists():
         return start
-    with folder.intact(path):
+    with files.intact(path):
         arrays = files.read_arrays(path)
         leaves = [arrays[name] for name in _by_name(start)]
     state, seconds = jax.tree.unflatten(jax.tree.structure(start), leaves)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import itertools
 import math
 
 import numpy as np
@@ -11,8 +12,9 @@ from jaxtyping import Float
 from ml_collections import ConfigDict, FrozenConfigDict
 
 from jaxaudio import models
+from jaxaudio.augment import policy
+from jaxaudio.config import own_code
 from jaxaudio.data import dataset, splits
-from jaxaudio.data.sources import Listing
 from jaxaudio.errors import UserError
 from jaxaudio.train import plan
 from jaxaudio.train.replica import Trainer
@@ -24,14 +26,17 @@ class Job:
 
     Attributes:
         name: The data's name.
+        fingerprint: Changes with the audio, the labels, the folds, or the user's own code.
         config: The recipe, with the clip length and sample rate filled in.
         clips: The measured listing, with `group` numbering the groups that splits keep whole.
         classes: The labels, in the order of the network's outputs.
         rule: How the folds were made, in words.
         notes: What the user should know about how the data were used.
+        copies: Each adds an augmented copy of every training clip.
     """
 
     name: str
+    fingerprint: str
     config: FrozenConfigDict
     clips: pd.DataFrame
     waves: Float[np.ndarray, "clips samples"]
@@ -39,47 +44,59 @@ class Job:
     folds: list[splits.Fold]
     rule: str
     notes: list[str]
+    copies: list[policy.Transform]
     trainer: Trainer
 
     @property
     def replicas(self) -> list[tuple[int, int]]:
         """Every pair of a seed and an index into `folds`."""
-        return list(np.ndindex(self.config.num_seeds, len(self.folds)))
-
-    @property
-    def fingerprint(self) -> str:
-        """Changes with the audio, labels, groups or folds, but not when the data's folder moves."""
-        clips = self.clips[["path", "label", "group", "start", "stop", "file_digest"]]
-        folds = [(fold.name, *(side.tolist() for side in fold[1:])) for fold in self.folds]
-        return hashlib.sha256(ascii((clips.to_numpy().tolist(), folds)).encode()).hexdigest()
+        seeds = range(self.config.first_seed, self.config.first_seed + self.config.num_seeds)
+        return list(itertools.product(seeds, range(len(self.folds))))
 
 
-def prepare(config: FrozenConfigDict, listing: Listing) -> Job:
-    clips = dataset.measure(listing.clips)
-    classes = sorted(set(clips.label))
+def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
+    clips, classes = corpus.clips, sorted(set(corpus.clips.label))
     config, samples = _follow_data(config, clips)
     shape = plan.feature_shape(config, samples)
-    _check_memory(listing.name, config, len(clips), samples + math.prod(shape))
+    copies, online = policy.copies(config, samples), policy.online(config, samples)
+    stored = (1 + len(copies)) * (math.prod(shape) + (samples if online else 0))
+    _check_memory(corpus.name, config, len(clips), samples + stored)
     trainer = plan.trainer(
         models.classifier(config, len(classes)),
         shape,
         epochs=config.train.epochs,
-        batch_size=min(config.train.batch_size, len(clips)),
+        batch_size=min(config.train.batch_size, (1 + len(copies)) * len(clips)),
         learning_rate=config.train.learning_rate,
+        augment=plan.featurize(config, online) if online else None,
     )
 
-    waves, sounds = dataset.decode(clips, sample_rate=config.data.sample_rate, samples=samples)
-    notes = listing.notes + _notes(config, clips.assign(sound=sounds))
+    waves, sounds = corpus.decode(sample_rate=config.data.sample_rate, samples=samples)
+    notes = corpus.notes + _notes(config, clips.assign(sound=sounds))
     unit = "group" if "group" in clips else "file"
     # All-silent files are alike without having anything in common.
-    copies = clips.file_digest.where(pd.notna(sounds))
-    clips = clips.assign(group=dataset.connect(clips[unit], clips.file, copies, sounds))
+    same_file = clips.file_digest.where(pd.notna(sounds))
+    clips = clips.assign(group=dataset.connect(clips[unit], clips.file, same_file, sounds))
     made = splits.make(
-        clips, num_folds=config.data.num_folds, validation_fraction=config.data.validation_fraction
+        clips,
+        num_folds=config.data.num_folds,
+        validation_fraction=config.data.validation_fraction,
+        train_fraction=config.data.train_fraction,
     )
-    rule = f"{made.rule}, with no {unit} on two sides"
-    notes += made.notes
-    return Job(listing.name, config, clips, waves, classes, made.folds, rule, notes, trainer)
+    sides = [[side.tolist() for side in fold[1:]] for fold in made.folds]
+    identity = ascii((corpus.fingerprint, sides, own_code(config)))
+    return Job(
+        name=corpus.name,
+        fingerprint=hashlib.sha256(identity.encode()).hexdigest(),
+        config=config,
+        clips=clips,
+        waves=waves,
+        classes=classes,
+        folds=made.folds,
+        rule=f"{made.rule}, with no {unit} on two sides",
+        notes=notes + made.notes,
+        copies=copies,
+        trainer=trainer,
+    )
 
 
 def _follow_data(config: FrozenConfigDict, clips: pd.DataFrame) -> tuple[FrozenConfigDict, int]:
@@ -99,7 +116,8 @@ def _check_memory(name: str, config: FrozenConfigDict, count: int, floats: int) 
         raise UserError(
             f"{name}: {count} clips of {config.data.clip_seconds:g} s at {config.data.sample_rate} "
             f"Hz need {needed / 2**30:.1f} GiB. The limit is half of this machine's memory, "
-            f"{limit / 2**30:.1f} GiB. Lower config.data.clip_seconds or config.data.sample_rate."
+            f"{limit / 2**30:.1f} GiB. Lower config.data.clip_seconds or config.data.sample_rate, "
+            "or add fewer augmented copies."
         )
 
 

@@ -1,17 +1,20 @@
 """From a config and a data set to the arguments of the pure training functions."""
 
+import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from ml_collections import FrozenConfigDict
 
 from jaxaudio import models
+from jaxaudio.augment.policy import Transform
 from jaxaudio.data.splits import Fold
 from jaxaudio.errors import UserError
 from jaxaudio.models.convnet import InputTooSmall
@@ -51,6 +54,7 @@ def trainer(
     epochs: int,
     batch_size: int,
     learning_rate: float,
+    augment: Transform | None = None,
 ) -> Trainer:
     num_params = count_params(model, example_shape)
     if num_params > MAX_PARAMS:
@@ -61,18 +65,45 @@ def trainer(
     size = math.prod(example_shape)
     micro_batch = devices.micro_batch(batch_size, example_size=size, num_params=num_params)
     optimizer = optax.adam(learning_rate, eps=1e-7)
-    return Trainer(model, optimizer, epochs, batch_size, micro_batch)
+    return Trainer(model, optimizer, epochs, batch_size, micro_batch, augment)
 
 
-def features(
-    config: FrozenConfigDict, waves: Float[np.ndarray, "clips samples"]
-) -> Float[np.ndarray, "clips ..."]:
-    """Applies the front end once for all replicas, clip by clip so that it stays in cache."""
-    apply = jax.jit(models.frontend(config).apply)
-    result = devices.shareable((len(waves), *feature_shape(config, waves.shape[1])))
-    for i, wave in enumerate(waves):
-        result[i] = apply({}, wave)
-    return result
+def featurize(config: FrozenConfigDict, augment: Transform) -> Transform:
+    """`augment`, and then the front end."""
+    frontend = models.frontend(config)
+    return lambda key, wave: jnp.asarray(frontend.apply({}, augment(key, wave)))
+
+
+def expand(
+    config: FrozenConfigDict,
+    waves: Float[np.ndarray, "clips samples"],
+    labels: Int[np.ndarray, " clips"],
+    folds: Sequence[Fold],
+    copies: Sequence[Transform],
+    *,
+    keep_waves: bool,
+) -> tuple[tuple[np.ndarray | None, ...], list[Fold]]:
+    """The fields of `Clips`, made once for all replicas, and the folds that index them.
+
+    Augmented copies follow the originals. A fold trains on the copies of its own training clips.
+    """
+    copied = np.unique(np.concatenate([fold.train for fold in folds]))
+    sources = np.concatenate([np.arange(len(waves)), *[copied] * len(copies)])
+    features = devices.shareable((len(sources), *feature_shape(config, waves.shape[1])))
+    kept = devices.shareable((len(sources), waves.shape[1])) if keep_waves else None
+    frontend = jax.jit(models.frontend(config).apply)
+    for row, wave in enumerate(itertools.chain(waves, _copies(waves, copied, copies))):
+        features[row] = frontend({}, wave)  # Clip by clip, so that it stays in cache.
+        if kept is not None:
+            kept[row] = wave
+    grown = [fold._replace(train=np.flatnonzero(np.isin(sources, fold.train))) for fold in folds]
+    return (features, labels[sources], kept), grown
+
+
+def _copies(waves: np.ndarray, copied: np.ndarray, copies: Sequence[Transform]) -> Iterator[Any]:
+    for number, copy in enumerate(copies):
+        keys = np.asarray(jax.random.split(jax.random.PRNGKey(number), len(waves)))
+        yield from map(jax.jit(copy), keys[copied], (waves[clip] for clip in copied))
 
 
 def replica(seed: int, fold: int, folds: Sequence[Fold]) -> Replica:

@@ -7,6 +7,7 @@ and the epoch, so stopping and continuing cannot change the result.
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -17,7 +18,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 PADDING = -1  # Ends a list of clip indices, so that folds of any size have one shape.
 SIDES = ("train", "validation", "test")
-_EVALUATIONS = 10  # How many points a held-out learning curve has.
+EVALUATIONS = 10  # How many points a held-out learning curve has.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Trainer:
     Attributes:
         micro_batch: How many clips pass through the network together. A batch's gradient is the
             sum over its micro-batches, so this changes speed and memory, not the mathematics.
+        augment: From a key and a training clip's waveform to its features, if they are to be
+            drawn afresh in each epoch.
     """
 
     model: nn.Module
@@ -34,13 +37,15 @@ class Trainer:
     epochs: int
     batch_size: int
     micro_batch: int
+    augment: Callable[[PRNGKeyArray, Array], Array] | None = None
 
 
 class Clips(NamedTuple):
-    """The whole data set, resident on the device."""
+    """The whole data set, resident on the device. Only `Trainer.augment` needs `waves`."""
 
     features: Float[Array, "clips ..."]
     labels: Int[Array, " clips"]
+    waves: Float[Array, "clips samples"] | None = None
 
 
 class Replica(NamedTuple):
@@ -87,14 +92,19 @@ def run(
 
 
 def step(
-    trainer: Trainer, params: Any, opt_state: Any, batch: Int[Array, " batch"], clips: Clips
+    trainer: Trainer,
+    key: PRNGKeyArray,
+    params: Any,
+    opt_state: Any,
+    batch: Int[Array, " batch"],
+    clips: Clips,
 ) -> tuple[Any, Any, Float[Array, " 2"]]:
     """One update. Returns params, optimiser state, and the summed loss and hits before it."""
     count = (batch != PADDING).sum()
     micro_batches = _rows(batch, trainer.micro_batch)
 
     def loss(params: Any, indices: Array) -> tuple[Array, Array]:
-        totals = _totals(_logits(trainer, params, indices, clips), indices, clips)
+        totals = _totals(_logits(trainer, params, indices, clips, key), indices, clips)
         return totals[0] / jnp.maximum(count, 1), totals
 
     def accumulate(i: Any, sums: Any) -> Any:
@@ -112,10 +122,12 @@ def step(
 
 def _epoch(trainer: Trainer, replica: Replica, clips: Clips, state: State) -> State:
     draws = jax.random.uniform(jax.random.fold_in(replica.key, state.epoch), replica.train.shape)
+    # Counted from the other end of the integers, so that it is never the key of a shuffle.
+    augment_key = jax.random.fold_in(replica.key, ~state.epoch)
     shuffled = replica.train[jnp.argsort(jnp.where(replica.train == PADDING, jnp.inf, draws))]
 
     def scan_step(carry: tuple[Any, Any], batch: Array) -> tuple[tuple[Any, Any], Array]:
-        params, opt_state, totals = step(trainer, *carry, batch, clips)
+        params, opt_state, totals = step(trainer, augment_key, *carry, batch, clips)
         return (params, opt_state), totals
 
     (params, opt_state), train_totals = jax.lax.scan(
@@ -123,7 +135,7 @@ def _epoch(trainer: Trainer, replica: Replica, clips: Clips, state: State) -> St
     )
 
     epochs_left = trainer.epochs - state.epoch - 1
-    due = epochs_left % -(-trainer.epochs // _EVALUATIONS) == 0
+    due = epochs_left % -(-trainer.epochs // EVALUATIONS) == 0
     held_out = jnp.concatenate([replica.validation, replica.test])
     logits = _predict(trainer, params, held_out, clips, due)
     validation_logits, test_logits = jnp.split(logits, [len(replica.validation)])
@@ -152,10 +164,20 @@ def _predict(
 
 
 def _logits(
-    trainer: Trainer, params: Any, indices: Int[Array, " n"], clips: Clips
+    trainer: Trainer,
+    params: Any,
+    indices: Int[Array, " n"],
+    clips: Clips,
+    key: PRNGKeyArray | None = None,
 ) -> Float[Array, "n classes"]:
+    """Augments only if given a key. Each clip has its own draw, whatever batch it is in."""
     # Padding repeats a clip of this very list, so that no clip of another side is ever read.
-    inputs = clips.features[jnp.where(indices == PADDING, indices[0], indices)]
+    indices = jnp.where(indices == PADDING, indices[0], indices)
+    if key is None or trainer.augment is None or clips.waves is None:
+        inputs = clips.features[indices]
+    else:
+        keys = jax.vmap(functools.partial(jax.random.fold_in, key))(indices)
+        inputs = jax.vmap(trainer.augment)(keys, clips.waves[indices])
     return jnp.asarray(trainer.model.apply({"params": params}, inputs))
 
 

@@ -1,12 +1,8 @@
 """The command as a user runs it."""
 
-import hashlib
 import json
-import os
 import shutil
 import signal
-import subprocess
-import sys
 import time
 
 import filelock
@@ -16,30 +12,12 @@ import pandas as pd
 import pytest
 import safetensors.numpy
 import soundfile
-from absl import flags
 
-from jaxaudio.cli import main
 from jaxaudio.data import synthetic
 from jaxaudio.models import ConvNet
+from tests.cli.commands import digests, jaxaudio, process
 
 SMALL = ["--config=thesis_raw", "--config.num_seeds=2", "--config.model.depth=2"]
-
-
-def jaxaudio(*args):
-    """Runs the command in this process, and returns its exit status."""
-    flags.FLAGS.unparse_flags()
-    return main.main(main.parse(["jaxaudio", *map(str, args)]))
-
-
-def process(*args, **env):
-    command = [sys.executable, "-m", "jaxaudio", *map(str, args)]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    return subprocess.Popen(command, env=os.environ | env, text=True, **pipes)
-
-
-def digests(folder, pattern="*"):
-    files = filter(os.path.isfile, folder.rglob(pattern))
-    return {f.relative_to(folder): hashlib.sha256(f.read_bytes()).hexdigest() for f in files}
 
 
 @pytest.fixture(scope="module")
@@ -106,7 +84,7 @@ def test_a_folder_in_use_or_with_other_results_is_refused(finished, tones, tmp_p
 def test_a_killed_and_an_interrupted_run_resume_to_the_same_bits(finished, tones, tmp_path):
     args = "train", tones, *SMALL, "--workdir", tmp_path
     for how, status, seed in [(signal.SIGKILL, -9, 0), (signal.SIGINT, 130, 1)]:
-        running = process(*args, JAX_NUM_CPU_DEVICES="2")
+        running = process(*args)
         while running.poll() is None and not list(tmp_path.glob(f"progress/seed{seed}*")):
             time.sleep(0.001)
         running.send_signal(how)

@@ -63,3 +63,11 @@ def test_clips_withheld_from_training_are_reported():
 def test_impossible_splits_are_named(clips, message):
     with pytest.raises(UserError, match=message):
         splits.make(clips)
+
+
+def test_smaller_samples_are_nested_balanced_and_spread_over_groups():
+    clips = table("ab" * 100, np.repeat(range(10), 20))
+    whole, half, tenth = (splits.make(clips, train_fraction=f).folds[0] for f in (1.0, 0.5, 0.1))
+    assert set(tenth.train) < set(half.train) < set(whole.train)
+    assert tenth.test.tolist() == whole.test.tolist()
+    assert clips.iloc[tenth.train].groupby(["label", "group"]).size().tolist() == [1] * 16

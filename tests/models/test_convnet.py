@@ -1,3 +1,4 @@
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -46,3 +47,13 @@ def test_initialiser_draws_what_jax_own_draws(shape):
 def test_an_input_too_small_for_the_depth_names_the_remedy():
     with pytest.raises(convnet.InputTooSmall, match=r"Lower config\.model\.depth"):
         convnet.ConvNet(2, depth=7).init(jax.random.PRNGKey(0), jnp.zeros((1, 14, 1)))
+
+
+@pytest.mark.parametrize(
+    "shape,kept", [((2, 23, 3), np.s_[:, :5]), ((2, 11, 14, 3), np.s_[:, :2, :3])]
+)
+def test_a_strided_block_is_a_strided_convolution(shape, kept):
+    x = jnp.asarray(np.random.default_rng(0).standard_normal(shape), jnp.float32)
+    got, variables = convnet.ConvPool(4, 4, strided=True).init_with_output(jax.random.PRNGKey(0), x)
+    conv = nn.Conv(4, (3,) * (len(shape) - 2), strides=4, padding="VALID")
+    np.testing.assert_allclose(got, nn.relu(conv.apply(variables, x))[kept], atol=1e-5)

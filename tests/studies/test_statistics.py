@@ -5,21 +5,13 @@ from scipy import stats
 from sklearn.metrics import accuracy_score, f1_score
 
 from jaxaudio.studies import statistics
+from tests.studies.simulation import WORLDS, World, predictions, rates
 
-
-def simulate(rng, groups, clips_per_group, seeds, group_sd=1.0, seed_sd=0.3):
-    """Predictions whose chance of being right varies by group and by seed, and that chance."""
-    seed, group, _ = np.indices((seeds, groups, clips_per_group)).reshape(3, -1)
-    luck = rng.normal(0, group_sd, groups)[group] + rng.normal(0, seed_sd, seeds)[seed]
-    right = 0.8 + luck + rng.standard_normal(len(luck)) > 0
-    label = group % 3
-    predicted = np.where(right, label, (label + rng.integers(1, 3, len(label))) % 3)
-    table = pd.DataFrame({"seed": seed, "group": group, "label": label, "predicted": predicted})
-    return table, stats.norm.cdf(0.8 / np.sqrt(1 + group_sd**2 + seed_sd**2))
+RNG = np.random.default_rng
 
 
 def test_scores_match_scikit_learn():
-    table, _ = simulate(np.random.default_rng(0), 20, 3, 4)
+    table = predictions(RNG(0), World(20, 3, 5, 4))["0"]
     found = statistics.estimate(table)
     for seed, rows in table.groupby("seed"):
         pair = rows.label, rows.predicted
@@ -27,25 +19,41 @@ def test_scores_match_scikit_learn():
         assert found["macro_f1"].by_seed[seed] == pytest.approx(f1_score(*pair, average="macro"))
 
 
-@pytest.mark.parametrize("groups,clips_per_group,seeds", [(8, 20, 3), (60, 3, 5)])
-def test_intervals_cover_the_truth_without_being_vacuous(groups, clips_per_group, seeds):
-    rng, covered, means, widths = np.random.default_rng(0), [], [], []
-    for _ in range(150):
-        table, truth = simulate(rng, groups, clips_per_group, seeds)
-        found = statistics.estimate(table, resamples=400)["accuracy"]
-        covered.append(found.low <= truth <= found.high)
-        means.append(found.mean)
-        widths.append(found.high - found.low)
-    assert np.mean(covered) >= 0.91  # 95% less two standard errors of 150 trials.
-    assert np.mean(widths) < 1.5 * 2 * 1.96 * np.std(means)
+@pytest.mark.parametrize("name", ["6 speakers, 2 seeds", "erratic training, 2 seeds"])
+def test_intervals_cover_and_identical_settings_are_not_told_apart(name):
+    found = rates(WORLDS[name], trials=60)
+    # Two standard errors of 60 trials are 0.056.
+    assert found["covered"] > 0.95 - 0.056 and found["false_alarms"] < 0.05 + 0.056
+    assert found["width"] < 1.6 * found["ideal_width"]
+
+
+def test_seeds_that_agree_leave_a_paired_t_test_over_groups():
+    tables = predictions(RNG(1), World(12, 30, 4, 1), gains=(0.3, 0))
+    twice = {name: pd.concat([t, t.assign(seed=1)]) for name, t in tables.items()}
+    by_group = [(t.label == t.predicted).groupby(t.group).mean() for t in tables.values()]
+    want, got = stats.ttest_rel(*by_group), statistics.compare(twice).iloc[0]
+    assert (got.low, got.high) == pytest.approx(want.confidence_interval(), abs=0.005)
+    assert np.log(got.p) == pytest.approx(np.log(want.pvalue), rel=0.1)  # Bootstrap noise.
+
+
+def test_the_order_of_rows_does_not_break_the_pairing():
+    table = predictions(RNG(0), World(30, 3, 5, 2))["0"]
+    found = statistics.compare({"a": table, "b": table.sample(frac=1, random_state=0)}).iloc[0]
+    assert (found.low, found.high, found.p) == pytest.approx((0, 0, 1), abs=1e-9)
+
+
+def test_holm_by_hand():
+    got = statistics.holm(np.array([0.04, 0.01, 0.03, 0.9]))
+    np.testing.assert_allclose(got, [0.09, 0.04, 0.09, 0.9])
 
 
 def test_a_perfect_score_on_few_clips_is_not_certain():
-    table = pd.DataFrame({"seed": 0, "group": range(20), "label": [0, 1] * 10})
+    table = pd.DataFrame({"seed": 0, "fold": 1, "group": range(20), "label": [0, 1] * 10})
     found = statistics.estimate(table.assign(predicted=table.label))["accuracy"]
     assert (found.low, found.high) == pytest.approx((20 / (20 + 1.96**2), 1), abs=1e-4)
 
 
-def test_one_group_gives_no_interval():
-    found = statistics.estimate(simulate(np.random.default_rng(0), 1, 50, 3)[0])["accuracy"]
+def test_one_group_gives_no_interval_and_one_network_no_test():
+    found = statistics.estimate(predictions(RNG(0), World(1, 50, 1, 3))["0"])["accuracy"]
     assert np.isnan([found.low, found.high]).all()
+    assert statistics.compare(predictions(RNG(0), World(50, 2, 1, 1), (0, 3))).p.isna().all()

@@ -6,14 +6,14 @@ import pytest
 import soundfile
 
 from jaxaudio import config
-from jaxaudio.data import sources
+from jaxaudio.data import dataset, sources
 from jaxaudio.errors import UserError
 from jaxaudio.train import job
 
 
 def prepare(data, name="thesis_raw", **overrides):
     keys = {key.replace("__", "."): value for key, value in overrides.items()}
-    return job.prepare(config.load(name, keys), sources.find(data))
+    return job.prepare(config.load(name, keys), dataset.Corpus(sources.find(data)))
 
 
 @pytest.fixture

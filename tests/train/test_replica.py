@@ -82,3 +82,16 @@ def test_a_replica_does_not_depend_on_its_neighbours_or_the_devices(num_devices)
     together = wave.unstack(run(states, replicas, wave.stack(stops), clips))
     for pair, stop, state in zip(pairs, stops, together, strict=False):
         assert_same(state, train(TRAINER, *pair, stops=[stop])[1], 1e-5)
+
+
+def test_augmentation_is_fresh_each_epoch_and_for_training_clips_only():
+    clips = CLIPS._replace(waves=CLIPS.features)
+    noisy = dataclasses.replace(TRAINER, augment=lambda key, x: x + jax.random.normal(key, x.shape))
+    assert_same(
+        train(noisy, clips=clips)[1],
+        train(dataclasses.replace(noisy, micro_batch=5), clips=clips, stops=(2, 3))[1],
+        1e-5,
+    )
+    first, last = train(dataclasses.replace(noisy, optimizer=optax.sgd(0.0)), clips=clips)
+    assert np.abs(np.diff(last.history[:, 0, 0])).min() > 1e-3  # Though the weights stand still.
+    assert_same(last.test_logits, X[9:12] @ first.params["kernel"], 1e-5)

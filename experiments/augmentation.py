@@ -1,0 +1,28 @@
+"""Which augmentation helps? (thesis figures 4.6 and 4.11)
+
+A set that grows fivefold also gets five times the updates. Each control gets as many updates with
+no augmentation, so an augmentation has helped only if it beats its control too.
+
+jaxaudio study augmentation DATA --workdir=DIR
+"""
+
+from jaxaudio.studies import Cell, Figure, Setting, Study
+
+_NAMES = {"Time": "time", "Pitch": "pitch", "Random": "uniform", "Gaussian": "gaussian"}
+
+
+def augmented(setting: Setting) -> list[Cell]:
+    cells = setting.sweep("None")
+    for arm, name in _NAMES.items():
+        cells += setting.sweep(arm, {"augment.expand": name})
+    return cells
+
+
+def get_study(setting: Setting) -> Study:
+    cells = augmented(setting)
+    growths = {1 + len(setting.config.augment[name].amounts) for name in _NAMES.values()}
+    for growth in sorted(growths):
+        epochs = growth * setting.config.train.epochs
+        cells += setting.sweep(f"None, {growth}x updates", {"train.epochs": epochs})
+    figures = [Figure("lines", "Accuracy by depth, for each augmentation", "model.depth")]
+    return Study("Which augmentation helps?", cells, figures)

@@ -1,0 +1,37 @@
+"""Does the narrowest or the widest layer decide accuracy? (thesis figures 4.1 and 4.2)
+
+jaxaudio study random_filters DATA --workdir=DIR
+"""
+
+import numpy as np
+
+from jaxaudio.studies import Cell, Figure, Setting, Study
+
+
+def get_study(setting: Setting) -> Study:
+    # The thesis does not say how many networks it drew. Cost grows as the square of the width.
+    count, widest = (50, 256) if setting.full else (10, 48)
+    depth = setting.config.model.depth
+    if not (setting.full or setting.depth):
+        depth = setting.deepest(setting.config.model.pool)
+    cells = []
+    for filters in np.random.default_rng(0).integers(2, widest, (count, depth), endpoint=True):
+        tags = {
+            "fewest filters": int(filters.min()),
+            "most filters": int(filters.max()),
+            "narrowest layer": int(filters.argmin()) + 1,
+            "widest layer": int(filters.argmax()) + 1,
+        }
+        arm = "Late bottleneck" if tags["narrowest layer"] > depth / 2 else "Early bottleneck"
+        changes = {"model.depth": depth, "model.filters": tuple(filters.tolist())}
+        cells.append(Cell(arm, changes, tags))
+    figures = [
+        Figure("scatter", "Accuracy against the smallest count", "fewest filters"),
+        Figure("scatter", "Accuracy against the largest count", "most filters"),
+        *(
+            Figure("boxes", f"{name} by the place of the {x}", x, y)
+            for x in ("narrowest layer", "widest layer")
+            for name, y in [("Accuracy", "accuracy"), ("Time", "train_seconds")]
+        ),
+    ]
+    return Study("Does the narrowest or the widest layer decide accuracy?", cells, figures)

@@ -1,0 +1,94 @@
+"""A study's answer in plain words: what won, by how much, and whether the data can tell."""
+
+from typing import Any
+
+import pandas as pd
+
+from jaxaudio.studies.folder import Findings
+from jaxaudio.studies.statistics import LEVEL
+
+
+def sentences(study: Findings) -> list[str]:
+    if study.arms.empty:
+        return ["There is no answer, because no cell could be trained."]
+    return [*_budgets(study.budgets), *_arms(study), *_correlations(study.correlations)]
+
+
+def warnings(study: Findings) -> list[str]:
+    cells, found = study.cells, []
+    if len(failed := cells[cells.error != ""]):
+        found.append(
+            f"{len(failed)} of {len(cells)} cells failed and are left out. The first, "
+            f"{failed.arm.iloc[0]} ({failed.changes.iloc[0]}): {failed.error.iloc[0]}"
+        )
+    if "collapsed" in cells and (count := cells.collapsed.sum()):
+        found.append(
+            f"{count:.0f} networks gave every clip the same label. They count in the scores."
+        )
+    return found
+
+
+def text(study: Findings) -> str:
+    """A few lines for the terminal."""
+    lines = [f"{study.manifest['question']} ({study.manifest['data']})", *sentences(study)]
+    for arm in study.arms.itertuples():
+        lines.append(f"  {arm.accuracy:.3f} ({_span(arm.low, arm.high)})  {arm.arm}")
+    lines += [f"Note: {note}" for note in study.manifest["notes"]]
+    return "\n".join(lines + [f"Warning: {warning}" for warning in warnings(study)])
+
+
+def _arms(study: Findings) -> list[str]:
+    best = study.arms.iloc[0]
+    score = f"{best.accuracy:.3f} on the test clips ({_span(best.low, best.high)})"
+    if len(study.arms) == 1:
+        return [f"“{best.arm}” scored {score}. There is nothing to compare it with."]
+    rivals = study.comparisons[study.comparisons.a == best.arm]
+    second, pairs = rivals.iloc[0], len(study.comparisons)
+    found = [
+        f"“{best.arm}” won on the validation clips, and scored {score}. That is "
+        f"{abs(second.difference):.3f} {'below' if second.difference < 0 else 'above'} the "
+        f"runner-up, “{second.b}” (difference {_span(second.low, second.high, '+')})."
+    ]
+    told = rivals.p < LEVEL
+    verdicts = {
+        "The data show that it is better than {}.": told & (rivals.difference > 0),
+        "The test clips show that it is worse than {}.": told & (rivals.difference < 0),
+        "The data cannot tell it from {}.": ~told,
+    }
+    verdict = " ".join(
+        v.format(_listed(rivals.b[rows])) for v, rows in verdicts.items() if rows.any()
+    )
+    return [*found, verdict + f" This allows for making {pairs} comparisons." * (pairs > 1)]
+
+
+def _correlations(table: pd.DataFrame) -> list[str]:
+    def verdict(row: Any) -> str:
+        if row.p >= LEVEL:
+            return f"The data cannot tell whether {row.y} follows {row.x}"
+        return f"Across cells, {row.y} {'rises' if row.r > 0 else 'falls'} with {row.x}"
+
+    return [
+        f"{verdict(row)} (r = {row.r:.2f}, {_span(row.low, row.high, '+')})."
+        for row in table.itertuples()
+    ]
+
+
+def _budgets(table: pd.DataFrame) -> list[str]:
+    if "accuracy" not in table:
+        return ["No cell trained within the largest budget."] * bool(len(table))
+    met = table.dropna(subset="accuracy")
+    tight, loose = met.iloc[0], met.iloc[-1]
+    return [
+        f"Within {tight.seconds:g} s a network, validation chose “{tight.usual_arm}”, which scored "
+        f"{tight.accuracy:.3f}. Within {loose.seconds:g} s and {loose.growth:g} times the data, it "
+        f"chose “{loose.usual_arm}”, which scored {loose.accuracy:.3f}."
+    ]
+
+
+def _span(low: float, high: float, sign: str = "") -> str:
+    return "no interval" if pd.isna(low) else f"95% interval {low:{sign}.3f} to {high:{sign}.3f}"
+
+
+def _listed(names: pd.Series) -> str:
+    *rest, last = (f"“{name}”" for name in names)
+    return f"{', '.join(rest)} or {last}" if rest else last

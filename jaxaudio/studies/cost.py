@@ -1,0 +1,56 @@
+"""Estimates how long a study will take, from a few timed forward passes of each network."""
+
+import functools
+import math
+import timeit
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+import pandas as pd
+
+from jaxaudio.studies import cells
+from jaxaudio.studies.catalogue import Plan
+from jaxaudio.train import devices, folder, job, replica
+from jaxaudio.train import plan as training
+
+_PASSES_PER_STEP = 2.7  # A forward and backward pass takes about this many forward ones.
+_START_SECONDS = 6.0  # To compile, and to write the tables.
+
+
+def estimate(plan: Plan, workdir: Path) -> pd.DataFrame:
+    """Each cell's `arm`, `changes`, `seconds` still needed, and `status`."""
+    rows, seen = [], set[Path]()
+    for cell in plan.study.cells:
+        try:
+            runs = {path: run for run, path in cells.runs(cells.prepare(plan, cell), workdir)}
+            left = [runs[path] for path in runs.keys() - seen if not folder.is_finished(path)]
+            seen |= runs.keys()
+            seconds, status = math.fsum(map(_seconds, left)), "to train" if left else "reused"
+        except Exception as error:
+            seconds, status = 0.0, f"will fail: {cells.failure(error)}"
+        rows.append((cell.arm, cells.describe(cell), seconds, status))
+    return pd.DataFrame(rows, columns=["arm", "changes", "seconds", "status"])
+
+
+def _seconds(ready: job.Job) -> float:
+    trainer, key, wave = ready.trainer, jax.random.PRNGKey(0), ready.waves[0]
+    shape = training.feature_shape(ready.config, len(wave))
+    batch = np.random.default_rng(0).standard_normal((trainer.micro_batch, *shape), np.float32)
+    shapes = jax.eval_shape(trainer.model.init, key, batch)
+    params = jax.tree.map(lambda leaf: np.full(leaf.shape, 0.01, leaf.dtype), shapes)
+    forward = _time(trainer.model.apply, params, batch) / len(batch)
+    augment = _time(trainer.augment, key, wave) if trainer.augment else 0
+
+    trained = max(len(fold.train) for fold in ready.folds)
+    held_out = max(len(fold.validation) + len(fold.test) for fold in ready.folds)
+    epoch = (1 + len(ready.copies)) * trained * (_PASSES_PER_STEP * forward + augment)
+    network = trainer.epochs * epoch + min(replica.EVALUATIONS, trainer.epochs) * held_out * forward
+    return _START_SECONDS + network * math.ceil(len(ready.replicas) / devices.capacity())
+
+
+def _time(function: Callable[..., Any], *args: Any) -> float:
+    call = functools.partial(jax.jit(function), *jax.device_put(args))
+    return min(timeit.repeat(lambda: jax.block_until_ready(call()), number=1, repeat=5))

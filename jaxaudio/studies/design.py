@@ -1,0 +1,112 @@
+"""What a study file says: a question, a grid of config changes, and the figures to draw."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal
+
+from ml_collections import FrozenConfigDict
+
+from jaxaudio.models import convnet
+from jaxaudio.train.plan import MAX_PARAMS
+
+
+@dataclasses.dataclass(frozen=True)
+class Cell:
+    """One config to train with every seed on every fold.
+
+    Attributes:
+        arm: Arms are what a study compares. Validation clips choose among an arm's cells.
+        changes: To the base config, by dotted key.
+        tags: More columns for figures to use.
+    """
+
+    arm: str
+    changes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    tags: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass(frozen=True)
+class Figure:
+    """A plot of the cells. `x`, `y` and `by` name a changed key, a tag, or a measured column.
+
+    Attributes:
+        kind: `lines` joins the cells that share `by`; `scatter` also tests the correlation;
+            `boxes` shows the networks that share `x`.
+    """
+
+    kind: Literal["lines", "scatter", "boxes"]
+    title: str
+    x: str
+    y: str = "accuracy"
+    by: str = "arm"
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    """What `get_study` returns.
+
+    Attributes:
+        budget_seconds: If given, tabulates the best cell within each training time.
+        budget_growth: And within each of these multiples of the training set's size.
+    """
+
+    question: str
+    cells: Sequence[Cell]
+    figures: Sequence[Figure] = ()
+    budget_seconds: Sequence[float] = ()
+    budget_growth: Sequence[int] = (1, 2, 3, 5)
+
+
+@dataclasses.dataclass(frozen=True)
+class Setting:
+    """What `get_study` is given, so that one grid can suit any data.
+
+    Attributes:
+        config: The base config, with the clip length and sample rate filled in.
+        full: Whether the full size was asked for, or the laptop size.
+        depth: The depth that the user asked for, if any.
+    """
+
+    config: FrozenConfigDict
+    full: bool
+    depth: int | None = None
+
+    @property
+    def samples(self) -> int:
+        return round(self.config.data.clip_seconds * self.config.data.sample_rate)
+
+    def deepest(self, pool: int, size: int | None = None) -> int:
+        """How many blocks can all pool an axis of `size`, by default the clip's samples."""
+        size = size or self.samples
+        return sum(
+            convnet.remaining(size, depth=d, pool=pool, unpooled=0) > 0 for d in range(1, 21)
+        )
+
+    def sweep(
+        self,
+        arm: str,
+        changes: Mapping[str, Any] | None = None,
+        *,
+        size: int | None = None,
+        laptop: Sequence[int] = (-1, 0),
+        at_least: int = 0,
+        **tags: Any,
+    ) -> list[Cell]:
+        """An arm's cells over depth.
+
+        Args:
+            size: The length of the input's shortest axis, unless it is a waveform.
+            laptop: The laptop size's depths, counted from the deepest that pools in every block.
+            at_least: The full size goes from 2 to three blocks past that depth, or on to this.
+        """
+        changes = dict(changes or {})
+        pool = changes.get("model.pool", self.config.model.pool)
+        deepest = self.deepest(pool, size)
+        if self.depth:
+            depths = [self.depth]
+        elif self.full:  # But for shallow ones that would hand the dense layer too long a clip.
+            grid = range(2, max(deepest + 3, at_least) + 1)
+            depths = [d for d in grid if 64 * 10 * d * self.samples / pool**d < MAX_PARAMS]
+        else:
+            depths = sorted({max(deepest + offset, 2) for offset in laptop})
+        return [Cell(arm, changes | {"model.depth": depth}, tags) for depth in depths]

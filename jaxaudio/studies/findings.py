@@ -1,0 +1,110 @@
+"""From trained cells to a study's tables. Nothing here is chosen on test clips."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from jaxaudio.studies import cells, statistics
+from jaxaudio.studies.cells import Trained
+from jaxaudio.studies.design import Cell, Study
+
+Done = Sequence[tuple[Cell, Trained]]
+
+
+def tables(study: Study, outcomes: Sequence[Trained | str]) -> dict[str, pd.DataFrame]:
+    """`outcomes` has, for each of the study's cells, its results or why there are none."""
+    pairs = list(zip(study.cells, outcomes, strict=True))
+    done = [(cell, outcome) for cell, outcome in pairs if isinstance(outcome, Trained)]
+    keys = list(dict.fromkeys(key for cell in study.cells for key in cell.changes))
+    found = {"cells": pd.DataFrame([_cell(cell, outcome, keys) for cell, outcome in pairs])}
+    if not done:
+        return found
+
+    names = dict.fromkeys(cell.arm for cell, _ in done)
+    chosen = {name: choose([pair for pair in done if pair[0].arm == name]) for name in names}
+    arms = pd.DataFrame([{"arm": name} | row for name, (row, _) in chosen.items()])
+    arms = arms.sort_values("validation", ascending=False, kind="stable")
+    results = [own.results.assign(arm=cell.arm, cell=own.columns["cell"]) for cell, own in done]
+    return found | {
+        "arms": arms,
+        "comparisons": statistics.compare({name: chosen[name][1] for name in arms.arm}),
+        "correlations": _correlations(study, found["cells"]),
+        "budgets": _budgets(study, done),
+        "results": pd.concat(results),
+    }
+
+
+def choose(candidates: Done) -> tuple[dict[str, Any], pd.DataFrame]:
+    """Picks a cell for each fold on that fold's validation clips. Returns a row and predictions.
+
+    One pick for all folds would leak, since one fold's validation clips are another's test clips.
+    """
+    results = pd.concat([own.results.assign(n=n) for n, (_, own) in enumerate(candidates)])
+    means = results.groupby(["fold", "n"], as_index=False).mean()
+    ranked = means.sort_values(["validation", "validation_loss"], ascending=[False, True])
+    picks = ranked.drop_duplicates("fold").sort_values("fold")
+    predictions = pd.concat(
+        (rows := candidates[n][1].predictions)[rows.fold == fold]
+        for fold, n in zip(picks.fold, picks.n, strict=True)
+    )
+    usual = candidates[picks.n.mode()[0]][0]
+    by_test = [(own.predictions.label == own.predictions.predicted).mean() for _, own in candidates]
+    row = _scores(predictions, picks) | {
+        "usual_arm": usual.arm,
+        "usual_cell": cells.describe(usual),
+        "picked_on_test": max(by_test),
+    }
+    return row, predictions
+
+
+def _scores(predictions: pd.DataFrame, results: pd.DataFrame) -> dict[str, float]:
+    scores = statistics.estimate(predictions)
+    accuracy = scores["accuracy"]
+    return {
+        "accuracy": accuracy.mean,
+        "low": accuracy.low,
+        "high": accuracy.high,
+        "seed_sd": accuracy.by_seed.std(),
+        "macro_f1": scores["macro_f1"].mean,
+        "validation": results.validation.mean(),
+        "train_seconds": results.train_seconds.mean(),
+    }
+
+
+def _cell(cell: Cell, outcome: Trained | str, keys: list[str]) -> dict[str, Any]:
+    row = {"arm": cell.arm, "changes": cells.describe(cell), **cell.tags}
+    if isinstance(outcome, str):
+        return row | {"error": outcome}
+    shown = ["cell", "growth", "train_clips", "weights", "collapsed", *keys]
+    row |= {key: outcome.columns[key] for key in shown if key in outcome.columns}
+    return row | _scores(outcome.predictions, outcome.results) | {"error": ""}
+
+
+def _correlations(study: Study, table: pd.DataFrame) -> pd.DataFrame:
+    rows = []
+    for figure in (figure for figure in study.figures if figure.kind == "scatter"):
+        points = table.reindex(columns=[figure.x, figure.y]).apply(pd.to_numeric, errors="coerce")
+        x, y = points.dropna().to_numpy(float).T
+        if len(x) > 3 and np.ptp(x) and np.ptp(y):
+            test = stats.pearsonr(x, y)
+            rows.append(
+                (figure.x, figure.y, test.statistic, *test.confidence_interval(), test.pvalue)
+            )
+    found = pd.DataFrame(rows, columns=["x", "y", "r", "low", "high", "p"])
+    return found.assign(p=statistics.holm(found.p.to_numpy(float)))
+
+
+def _budgets(study: Study, done: Done) -> pd.DataFrame:
+    rows = []
+    for seconds, growth in itertools.product(study.budget_seconds, study.budget_growth):
+        within = [
+            (cell, own)
+            for cell, own in done
+            if own.results.train_seconds.mean() <= seconds and own.columns["growth"] <= growth
+        ]
+        rows.append({"seconds": seconds, "growth": growth} | (choose(within)[0] if within else {}))
+    return pd.DataFrame(rows)

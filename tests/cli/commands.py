@@ -1,0 +1,26 @@
+import hashlib
+import os
+import subprocess
+import sys
+
+from absl import flags
+
+from jaxaudio.cli import main
+
+
+def jaxaudio(*args):
+    """Runs the command in this process, and returns its exit status."""
+    flags.FLAGS.unparse_flags()
+    return main.main(main.parse(["jaxaudio", *map(str, args)]))
+
+
+def process(*args, **env):
+    command = [sys.executable, "-m", "jaxaudio", *map(str, args)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    env = os.environ | {"JAX_NUM_CPU_DEVICES": "2"} | env
+    return subprocess.Popen(command, env=env, text=True, **pipes)
+
+
+def digests(folder, pattern="*"):
+    files = filter(os.path.isfile, folder.rglob(pattern))
+    return {f.relative_to(folder): hashlib.sha256(f.read_bytes()).hexdigest() for f in files}

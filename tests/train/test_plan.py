@@ -1,0 +1,24 @@
+import numpy as np
+
+from jaxaudio import config
+from jaxaudio.data.splits import Fold
+from jaxaudio.train import plan
+
+
+def test_a_fold_trains_on_copies_of_its_own_training_clips_only():
+    waves, labels = np.repeat(np.arange(6, dtype=np.float32), 3).reshape(6, 3), np.arange(6)
+    folds = [Fold("1", *np.split(order, [2, 3])) for order in (np.arange(6), np.roll(labels, -1))]
+    copies = [lambda _, wave: wave + 100, lambda _, wave: wave + 200]
+    (features, grown_labels, kept), grown = plan.expand(
+        config.load("thesis_raw", {"data.sample_rate": 3}),
+        waves,
+        labels,
+        folds,
+        copies,
+        keep_waves=True,
+    )
+    np.testing.assert_array_equal(features[..., 0], kept)
+    np.testing.assert_array_equal(kept[:, 0] % 100, grown_labels)
+    assert kept[grown[0].train, 0].tolist() == [0, 1, 100, 101, 200, 201]
+    assert kept[grown[1].train, 0].tolist() == [1, 2, 101, 102, 201, 202]
+    assert kept[grown[1].test, 0].tolist() == [4, 5, 0]
