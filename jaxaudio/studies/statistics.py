@@ -39,11 +39,7 @@ def estimate(predictions: pd.DataFrame) -> dict[str, Estimate]:
     estimates = {}
     for metric, draws in zip(METRICS, found.draws, strict=True):
         mean, margin = found.by_seed[metric].mean(), _margin(*_error(draws, found.freedom))
-        # A perfect score is the same in every draw, yet no surer than so many coin tosses.
-        coins = stats.binomtest(round(mean * clips), clips).proportion_ci(method="wilson")
-        ends = np.minimum(mean - margin, coins.low), np.maximum(mean + margin, coins.high)
-        low, high = np.clip(ends, 0, 1)
-        estimates[metric] = Estimate(mean, low, high, found.by_seed[metric])
+        estimates[metric] = Estimate(mean, *_interval(mean, margin, clips), found.by_seed[metric])
     return estimates
 
 
@@ -128,3 +124,15 @@ def _error(draws: Float[np.ndarray, "lucks draws"], freedom: np.ndarray) -> tupl
 
 def _margin(error: float, freedom: float) -> float:
     return error * stats.t.ppf(1 - LEVEL / 2, freedom)
+
+
+def _interval(mean: float, margin: float, clips: int) -> tuple[float, float]:
+    """The mean and its margin, widened where a score near 0 or 1 has too small a spread."""
+    if np.isnan(margin):
+        return np.nan, np.nan
+    # Wilson's interval, for as many coin tosses as would have this margin. There are no more of
+    # those than clips, so a perfect score, though the same in every draw, is not certain.
+    variance = mean * (1 - mean)
+    k = max(margin**2 / variance if variance else 0, stats.norm.ppf(LEVEL / 2) ** 2 / clips)
+    low, high = (mean + k / 2 + np.array([-1, 1]) * np.sqrt(k * variance + k**2 / 4)) / (1 + k)
+    return max(min(mean - margin, low), 0.0), min(max(mean + margin, high), 1.0)
