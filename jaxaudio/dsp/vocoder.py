@@ -8,11 +8,13 @@ import math
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Complex, Float, ScalarLike
 
 from jaxaudio.dsp import spectral
 
 _OVERLAP = 4
+_REACH = 24  # Samples on each side, enough to pass 90% of the band unchanged.
 _TAPS = range(-2, 4)  # Around a point between samples 0 and 1.
 
 
@@ -55,10 +57,9 @@ def pitch_shift(
     lifted = jnp.linspace(0, jnp.maximum(factor, 1), spectrum.shape[1])
     fade = jnp.clip((1 - lifted) / 0.05, 0, 1)
     spectrum *= fade**2 * (3 - 2 * fade)
-    # Twice the bins give twice the samples, between which a short polynomial is accurate.
-    padded = jnp.pad(2 * spectrum, ((0, 0), (0, n_fft // 2)))
-    fine = spectral.istft(padded, hop=2 * n_fft // _OVERLAP, present=present)
-    return _interpolate(fine, 2 * factor, len(wave))
+    stretched = spectral.istft(spectrum, hop=n_fft // _OVERLAP, present=present)
+    # At twice the rate, a short polynomial between the samples is accurate.
+    return _interpolate(_double_rate(stretched), 2 * factor, len(wave))
 
 
 def _times(count: int, step: ScalarLike) -> Float[Array, " count"]:
@@ -72,6 +73,14 @@ def _stretched(wave: Array, rate: ScalarLike, n_fft: int, samples: int) -> tuple
     spectrum = spectral.stft(wave, n_fft=n_fft, hop=hop)
     frames = math.ceil(samples / hop) + _OVERLAP // 2
     return phase_vocoder(spectrum, rate, frames=frames), _times(frames, rate) < len(spectrum)
+
+
+def _double_rate(wave: Float[Array, " n"]) -> Float[Array, " 2*n"]:
+    """Puts a sample between every two, by a windowed sinc."""
+    weights = np.sinc(np.arange(-_REACH, _REACH) + 0.5) * np.kaiser(2 * _REACH, 7)
+    padded = jnp.pad(wave, (_REACH - 1, _REACH))
+    between = sum(float(w) * padded[i : i + len(wave)] for i, w in enumerate(weights))
+    return jnp.stack([wave, between], axis=1).ravel()
 
 
 def _interpolate(wave: Float[Array, " n"], step: Array, count: int) -> Float[Array, " count"]:

@@ -51,13 +51,15 @@ def test_stretching_moves_a_tones_end_and_not_its_frequency():
     rates, tone = jnp.array([2 / 3, 3 / 2]), np.sin(2 * np.pi * 440 * T) * (T < 0.6)
     for rate, wave in zip(rates, jax.vmap(stretch, (None, 0))(tone, rates), strict=True):
         assert peak_hz(wave) == pytest.approx(440, abs=0.5)
-        assert T[np.abs(wave) > 0.3 * np.abs(wave).max()][-1] == pytest.approx(0.6 / rate, abs=0.03)
+        assert T[np.abs(wave) > 0.3 * np.abs(wave).max()][-1] == pytest.approx(
+            0.6 / float(rate), abs=0.03
+        )
 
 
 def test_shifting_moves_a_tones_frequency_and_not_its_end():
     steps, tone = jnp.array([-2.0, 1.0, 12.0]), np.sin(2 * np.pi * 440 * T) * (T < 0.6)
     for step, wave in zip(steps, jax.vmap(shift, (None, 0))(tone, steps), strict=True):
-        assert peak_hz(wave) == pytest.approx(440 * 2 ** (step / 12), abs=0.5)
+        assert peak_hz(wave) == pytest.approx(440 * 2 ** (float(step) / 12), abs=0.5)
         assert T[np.abs(wave) > 0.3 * np.abs(wave).max()][-1] == pytest.approx(0.6, abs=0.03)
 
 
