@@ -1,10 +1,12 @@
 """Finds a recipe, applies overrides to it, and checks its values."""
 
 import ast
+import contextlib
 import copy
 import difflib
 import hashlib
 import importlib
+import inspect
 import math
 import pkgutil
 import re
@@ -75,13 +77,13 @@ def flatten(config: dict[str, Any]) -> dict[str, Any]:
 
 def own_code(config: FrozenConfigDict) -> list[str]:
     """Digests of the user's modules that the config names: editing one makes it another run."""
-    names = {
-        match[1]
-        for value in flatten(config.to_dict()).values()
-        if (match := re.fullmatch(r"(?!jaxaudio\.)([\w.]+):[\w.]+", str(value)))
-    }
-    paths = [getattr(sys.modules.get(name), "__file__", None) for name in sorted(names)]
-    return [hashlib.sha256(Path(path).read_bytes()).hexdigest() for path in paths if path]
+    digests = []
+    for value in flatten(config.to_dict()).values():
+        if match := re.fullmatch(r"(?!jaxaudio\.)([\w.]+):[\w.]+", str(value)):
+            with contextlib.suppress(ImportError, TypeError):  # Just text with a colon.
+                path = Path(inspect.getfile(importlib.import_module(match[1])))
+                digests.append(hashlib.sha256(path.read_bytes()).hexdigest())
+    return sorted(digests)
 
 
 def run_file(path: Path) -> dict[str, Any]:

@@ -87,7 +87,10 @@ def parse(argv: list[str]) -> argparse.Namespace:
     args, rest = parser.parse_known_args(argv[1:])
     # The rest may be absl's own, such as --pdb. Its default verbosity lets libraries chatter.
     quiet = f"--verbosity={absl_logging.WARNING}"
-    if unknown := flags.FLAGS([argv[0], quiet, *rest], known_only=True)[1:]:
+    unknown = flags.FLAGS([argv[0], quiet, *rest], known_only=True)[1:]
+    if unknown and getattr(args, "data", "") is None and not unknown[0].startswith("-"):
+        args.data = Path(unknown.pop(0))  # argparse misses an optional argument after an option.
+    if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     args.overrides = {k.removeprefix(_OVERRIDE): v for k, v in vars(args).items() if k in overrides}
     return args

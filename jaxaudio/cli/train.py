@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jaxaudio import config
 from jaxaudio.cli import report
-from jaxaudio.data import dataset, named, sources, synthetic
+from jaxaudio.data import dataset, sources, synthetic
 from jaxaudio.train import devices, fit, job
 
 
@@ -31,6 +31,8 @@ def corpus(args: argparse.Namespace) -> Iterator[dataset.Corpus]:
         if not (args.data or args.source):
             path = synthetic.write(Path(scratch, "synthetic-calls"))
         elif args.source or not args.data.exists():
+            from jaxaudio.data import named  # tensorflow-datasets is slow to import.
+
             path = named.fetch(args.data.as_posix() if args.data else "", args.source)
         else:
             path = args.data

@@ -3,7 +3,9 @@
 From there on it is read, checked and split like any user's folder.
 """
 
+import contextlib
 import hashlib
+import io
 import re
 import tempfile
 from collections.abc import Iterable
@@ -34,7 +36,8 @@ def fetch(name: str, source: Path | None = None) -> Path:
         builder = _builder(name, source, cache)
         _fields(builder)  # Before any download.
         cache.mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(cache / ".lock"):
+        # It prints that it is downloading, even from --source. Its progress bars still show.
+        with filelock.FileLock(cache / ".lock"), contextlib.redirect_stdout(io.StringIO()):
             builder.download_and_prepare(download_dir=cache / "downloads")
             stamp = _stamp([Path(builder.data_dir, "dataset_info.json")])
             folder = (

@@ -1,6 +1,7 @@
 """Decides which clips train and which test, so that no group is ever on two sides."""
 
 import warnings
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -70,6 +71,11 @@ def make(
     if train_fraction < 1:
         folds = [fold._replace(train=_thin(clips, fold.train, train_fraction)) for fold in folds]
     return Splits(folds, rule, notes)
+
+
+def trained_on(folds: Sequence[Fold]) -> Indices:
+    """The clips that any fold trains on."""
+    return np.unique(np.concatenate([fold.train for fold in folds]))
 
 
 def _thin(clips: pd.DataFrame, train: Indices, fraction: float) -> Indices:

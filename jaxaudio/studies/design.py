@@ -95,7 +95,7 @@ class Setting:
         """An arm's cells over depth.
 
         Args:
-            size: The length of the input's shortest axis, unless it is a waveform.
+            size: For a spectrogram, the length of its shorter axis.
             laptop: The laptop size's depths, counted from the deepest that pools in every block.
             at_least: The full size goes from 2 to three blocks past that depth, or on to this.
         """
@@ -106,7 +106,8 @@ class Setting:
             depths = [self.depth]
         elif self.full:  # But for shallow ones that would hand the dense layer too long a clip.
             grid = range(2, max(deepest + 3, at_least) + 1)
-            depths = [d for d in grid if 64 * 10 * d * self.samples / pool**d < MAX_PARAMS]
+            window = pool**2 if size else pool
+            depths = [d for d in grid if 64 * 10 * d * self.samples / window**d < MAX_PARAMS]
         else:
             depths = sorted({max(deepest + offset, 2) for offset in laptop})
         return [Cell(arm, changes | {"model.depth": depth}, tags) for depth in depths]

@@ -59,8 +59,8 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
     config, samples = _follow_data(config, clips)
     shape = plan.feature_shape(config, samples)
     copies, online = policy.copies(config, samples), policy.online(config, samples)
-    stored = (1 + len(copies)) * (math.prod(shape) + (samples if online else 0))
-    _check_memory(corpus.name, config, len(clips), samples + stored)
+    stored = math.prod(shape) + (samples if online else 0)
+    _check_memory(corpus.name, config, len(clips), len(clips) * (samples + stored))
     trainer = plan.trainer(
         models.classifier(config, len(classes)),
         shape,
@@ -82,6 +82,9 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
         validation_fraction=config.data.validation_fraction,
         train_fraction=config.data.train_fraction,
     )
+    added = len(copies) * len(splits.trained_on(made.folds))
+    count = len(clips) + added
+    _check_memory(corpus.name, config, count, len(clips) * samples + count * stored)
     sides = [[side.tolist() for side in fold[1:]] for fold in made.folds]
     identity = ascii((corpus.fingerprint, sides, own_code(config)))
     return Job(
@@ -111,7 +114,7 @@ def _follow_data(config: FrozenConfigDict, clips: pd.DataFrame) -> tuple[FrozenC
 
 
 def _check_memory(name: str, config: FrozenConfigDict, count: int, floats: int) -> None:
-    needed, limit = 4 * count * floats, psutil.virtual_memory().total / 2
+    needed, limit = 4 * floats, psutil.virtual_memory().total / 2
     if needed > limit:
         raise UserError(
             f"{name}: {count} clips of {config.data.clip_seconds:g} s at {config.data.sample_rate} "

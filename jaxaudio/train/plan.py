@@ -15,7 +15,7 @@ from ml_collections import FrozenConfigDict
 
 from jaxaudio import models
 from jaxaudio.augment.policy import Transform
-from jaxaudio.data.splits import Fold
+from jaxaudio.data.splits import Fold, trained_on
 from jaxaudio.errors import UserError
 from jaxaudio.models.convnet import InputTooSmall
 from jaxaudio.train import devices
@@ -87,7 +87,7 @@ def expand(
 
     Augmented copies follow the originals. A fold trains on the copies of its own training clips.
     """
-    copied = np.unique(np.concatenate([fold.train for fold in folds]))
+    copied = trained_on(folds)
     sources = np.concatenate([np.arange(len(waves)), *[copied] * len(copies)])
     features = devices.shareable((len(sources), *feature_shape(config, waves.shape[1])))
     kept = devices.shareable((len(sources), waves.shape[1])) if keep_waves else None
