@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import logging
 import sys
 from pathlib import Path
@@ -111,4 +112,6 @@ def main(args: argparse.Namespace) -> int:
 
 
 def run() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every terminal can show every label.
+        sys.stdout.reconfigure(errors="backslashreplace")
     app.run(main, flags_parser=parse)

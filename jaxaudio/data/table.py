@@ -20,6 +20,13 @@ SPLIT_NAMES = {
     **dict.fromkeys(["test", "testing"], "test"),
 }
 _REQUIRED = ("path", "label")
+# Ignoring one of these without a word could leak a group, or train on whole recordings.
+_NEAR_MISSES = {
+    "group": r"group_?(s|id|name)",
+    "fold": r"fold_?(s|id)",
+    "start_s": r"(start|begin)(_?time)?(_s|_secs?|_seconds)?",
+    "end_s": r"(end|stop)(_?time)?(_s|_secs?|_seconds)?",
+}
 _MAX_BYTES = 2**28
 
 
@@ -52,7 +59,7 @@ def _cells(path: Path) -> pd.DataFrame:
     """Every cell under the header as trimmed text, so that labels such as NA and 007 survive."""
     header, rows = None, {}
     for line, row in _rows(path):
-        names = [cell.casefold() for cell in row]
+        names = [_column(cell) for cell in row]
         header = header or names
         if not any(row) or names == header:  # Joined tables repeat their header.
             continue
@@ -66,6 +73,12 @@ def _cells(path: Path) -> pd.DataFrame:
         raise UserError(f"{path} lists no clips. Add a row for each under the header.")
     if twice := [name for name in _PARSERS if header.count(name) > 1]:
         raise UserError(f"{path} has two columns named {twice[0]}. Rename or remove one.")
+    for wanted, pattern in _NEAR_MISSES.items():
+        if wanted not in header and (near := [n for n in header if re.fullmatch(pattern, n)]):
+            raise UserError(
+                f"{path} has a column {near[0]}, but none named {wanted}. Rename it to {wanted} if "
+                "that is what it means, or else to something unlike it."
+            )
     return pd.DataFrame(rows.values(), index=list(rows), columns=header)
 
 
@@ -90,24 +103,28 @@ def _text(path: Path) -> str:
             f"{path} is over {_MAX_BYTES >> 20} MiB. Give a table of clips or a folder."
         )
     encodings = ["utf_8", "utf_16", "cp1252"]
-    match = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=1).best()
-    if match is None:
+    matches = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=1)
+    if not matches:
         raise UserError(f"{path} is not a text table. Save it as CSV in UTF-8, or give a folder.")
-    return str(match)
+    # The first that fits, not the likeliest: a few Chinese labels can look like Windows-1252.
+    return str(min(matches, key=lambda match: encodings.index(match.encoding)))
 
 
 def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
     """How many lines come before the header, and its separator."""
     for skipped, line in enumerate(lines):
         for separator in ",;\t|":
-            if {name.strip().strip('"').casefold() for name in line.split(separator)} >= {
-                *_REQUIRED
-            }:
+            if {*map(_column, line.split(separator))} >= {*_REQUIRED}:
                 return skipped, separator
     raise UserError(
         f"{path} has no header that names the columns path and label. Add one, such as "
         "path,label,group, and save the table as CSV."
     )
+
+
+def _column(text: str) -> str:
+    """Makes start_s of `Start (s)`, `START S` and `start-s`."""
+    return "_".join(re.findall(r"[^\W_]+", text.casefold()))
 
 
 def _filled(text: str) -> str:

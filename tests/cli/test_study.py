@@ -35,7 +35,7 @@ def args(tmp_path_factory, write_tones):
     (home / "mine.py").write_text(STUDY, "utf-8")
     (home / "my_gain.py").write_text(GAIN)
     tones = write_tones(home / "tones", noise=3)
-    return "study", home / "mine.py", tones, "--config.data.num_folds=2"
+    return "study", home / "mine.py", "--config.data.num_folds=2", tones
 
 
 @pytest.fixture(scope="module")
@@ -106,5 +106,5 @@ def test_other_data_another_config_or_a_run_is_refused(finished, args, tmp_path,
     before = digests(finished)
     assert jaxaudio(*args, "--workdir", finished, "--config.train.epochs=3") == 2
     assert jaxaudio(*args[:2], write_tones(tmp_path), "--workdir", finished) == 2
-    assert jaxaudio("train", args[2], "--workdir", finished) == 2
+    assert jaxaudio("train", args[3], "--workdir", finished) == 2
     assert digests(finished) == before

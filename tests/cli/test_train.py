@@ -169,3 +169,12 @@ def test_real_labels_are_learned_and_shuffled_ones_are_not(real_data, tmp_path):
         scores.append(pd.read_csv(tmp_path / name / "results.csv").accuracy.mean())
     assert scores[0] > 0.7
     assert scores[1] == pytest.approx(1 / 9, abs=0.055)  # Three standard errors of 300 clips.
+
+
+def test_mel_trains_with_copies_and_fresh_augmentation_together(tones, tmp_path, capsys):
+    keys = {"num_seeds": 1, "data.num_folds": 2, "train.epochs": 15, "model.depth": 2}
+    keys |= {"frontend.n_fft": 64, "frontend.hop": 32, "frontend.bands": 16}
+    keys |= {"augment.expand": "snr", "augment.online": "time,pitch"}
+    options = [f"--config.{key}={value}" for key, value in keys.items()]
+    assert jaxaudio("train", tones, "--config=thesis_mel", *options, "--workdir", tmp_path) == 0
+    assert "Accuracy: 1.000" in capsys.readouterr().out

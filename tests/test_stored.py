@@ -1,0 +1,63 @@
+"""Folders that earlier releases wrote must open whole."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.cli.commands import digests, jaxaudio
+
+
+@pytest.fixture
+def study(tmp_path):
+    return shutil.copytree(Path(__file__).parent / "stored/v1", tmp_path / "study")
+
+
+def test_a_version_1_study_opens(study, capsys):
+    before = digests(study)
+    assert jaxaudio("report", study) == 0
+    arm = pd.read_csv(study / "arms.csv").iloc[0]
+    assert f"“{arm.arm}” scored {arm.accuracy:.3f}" in capsys.readouterr().out
+    assert (study / "report.html").read_text("utf-8").count("data:image/svg") == 2
+    assert before.items() < digests(study).items()
+
+
+def test_a_version_1_run_opens_as_one_self_contained_page(study):
+    (run,) = study.glob("cells/*/*")
+    assert jaxaudio("report", run) == 0
+    html, rows = (run / "report.html").read_text("utf-8"), pd.read_csv(run / "predictions.csv")
+    assert f"Accuracy<b>{(rows.label == rows.predicted).mean():.3f}</b>" in html
+    wrong = rows.path[rows.label != rows.predicted].nunique()
+    assert html.count("<audio") == wrong > 0
+    assert set(re.findall(r'(?:src|href)="(\w*)', html)) == {"data"}
+    assert "&lt;low&gt;" in html and "<low>" not in html
+
+
+def test_a_seed_that_diverged_on_one_fold_is_left_out_and_named(study, capsys):
+    (run,) = study.glob("cells/*/*")
+    results, rows = pd.read_csv(run / "results.csv"), pd.read_csv(run / "predictions.csv")
+    results.loc[0, ["accuracy", "macro_f1"]] = None
+    results.to_csv(run / "results.csv", index=False)
+    rows.query("seed > 0 or fold > 1").to_csv(run / "predictions.csv", index=False)
+    assert jaxaudio("report", run) == 0
+    out, kept = capsys.readouterr().out, rows[rows.seed == 1]
+    assert "1 of 4 networks diverged (seed 0 on fold 1)" in out and "Seeds: 1," in out
+    assert f"Accuracy: {(kept.label == kept.predicted).mean():.3f}" in out
+
+
+@pytest.mark.parametrize(
+    "name,content,message",
+    [
+        ("run.json", json.dumps({"format_version": 99}), "run.json was written by a newer"),
+        ("run.json", "{", "run.json is missing, damaged"),
+        ("history.csv", "", "history.csv is missing, damaged"),
+    ],
+)
+def test_a_folder_that_cannot_be_read_says_why(study, capsys, name, content, message):
+    (run,) = study.glob("cells/*/*")
+    (run / name).write_text(content)
+    assert jaxaudio("report", run) == 2
+    assert message in capsys.readouterr().err
