@@ -7,6 +7,8 @@ import pandas as pd
 from jaxaudio.studies.folder import Findings
 from jaxaudio.studies.statistics import LEVEL
 
+_FEW_GROUPS = 15
+
 
 def sentences(study: Findings) -> list[str]:
     if study.arms.empty:
@@ -21,6 +23,8 @@ def warnings(study: Findings) -> list[str]:
             f"{len(failed)} of {len(cells)} cells failed and are left out. The first, "
             f"{failed.arm.iloc[0]} ({failed.changes.iloc[0]}): {failed.error.iloc[0]}"
         )
+    if (groups := study.manifest["groups"]) < _FEW_GROUPS:
+        found.append(f"With only {groups} groups, only large differences can show.")
     if "collapsed" in cells and (count := cells.collapsed.sum()):
         found.append(
             f"{count:.0f} networks gave every clip the same label. They count in the scores."
@@ -47,7 +51,7 @@ def _arms(study: Findings) -> list[str]:
     found = [
         f"“{best.arm}” won on the validation clips, and scored {score}. That is "
         f"{abs(second.difference):.3f} {'below' if second.difference < 0 else 'above'} the "
-        f"runner-up, “{second.b}” (difference {_span(second.low, second.high, '+')})."
+        f"runner-up, “{second.b}” ({_span(second.low, second.high, '+')})."
     ]
     told = rivals.p < LEVEL
     verdicts = {

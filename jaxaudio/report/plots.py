@@ -5,6 +5,7 @@ import warnings
 from typing import Any
 
 import matplotlib
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -61,11 +62,14 @@ def _arms(axes: Axes, arms: pd.DataFrame) -> None:
 
 def _lines(axes: Axes, _: Findings, cells: pd.DataFrame, x: str, y: str, by: str) -> None:
     numeric = pd.api.types.is_numeric_dtype(cells[x])
-    lines = {}
-    for name, rows in cells.drop_duplicates([by, "cell"]).groupby(by, sort=False):
+    groups, lines = cells.drop_duplicates([by, "cell"]).groupby(by, sort=False), {}
+    for number, (name, rows) in enumerate(groups):
         rows = rows.sort_values(x) if numeric else rows
         errors = _errors(rows) if y == "accuracy" else None
-        lines[name] = axes.errorbar(rows[x], rows[y], errors, fmt="o-", ms=4, elinewidth=0.5)
+        places = rows[x]
+        if numeric:  # A little apart, so that the lines' intervals do not hide each other.
+            places = places + (number - (len(groups) - 1) / 2) * np.ptp(cells[x]) / 150
+        lines[name] = axes.errorbar(places, rows[y], errors, fmt="o-", ms=4, elinewidth=0.5)
     axes.legend(lines.values(), map(str, lines), loc="upper left", bbox_to_anchor=(1, 1))
     if numeric and (cells[x] % 1 == 0).all():
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
