@@ -12,7 +12,7 @@ _NAMES = {"Time": "time", "Pitch": "pitch", "Random": "uniform", "Gaussian": "ga
 
 
 def augmented(setting: Setting) -> list[Cell]:
-    cells = setting.sweep("None")
+    cells = setting.sweep("Plain")
     for arm, name in _NAMES.items():
         cells += setting.sweep(arm, {"augment.expand": name})
     return cells
@@ -23,6 +23,6 @@ def get_study(setting: Setting) -> Study:
     growths = {1 + len(setting.config.augment[name].amounts) for name in _NAMES.values()}
     for growth in sorted(growths):
         epochs = growth * setting.config.train.epochs
-        cells += setting.sweep(f"None, {growth}x updates", {"train.epochs": epochs})
+        cells += setting.sweep(f"Plain, {growth}x updates", {"train.epochs": epochs})
     figures = [Figure("lines", "Accuracy by depth, for each augmentation", "model.depth")]
     return Study("Which augmentation helps?", cells, figures)

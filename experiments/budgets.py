@@ -10,7 +10,7 @@ from jaxaudio.studies import Figure, Setting, Study
 
 
 def get_study(setting: Setting) -> Study:
-    augmented = [cell for cell in augmentation.augmented(setting) if cell.arm != "None"]
+    augmented = [cell for cell in augmentation.augmented(setting) if cell.arm != "Plain"]
     cells = pool_size.pooled(setting) + augmented + raw_vs_mel.mel(setting)
     unit = 60.0 if setting.full else 4.0
     return Study(

@@ -1,7 +1,7 @@
 """Intervals and paired tests that allow for two kinds of luck: the recordings', and the seeds'.
 
-A bootstrap gives a variance for each kind. Their sum is the squared standard error, and Student's
-t allows for how few groups and networks it was estimated from (docs/statistics.md).
+A bootstrap gives a variance for each kind, and Student's t allows for how few groups or networks
+each was estimated from (docs/statistics.md).
 """
 
 import itertools
@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from scipy import sparse, stats
+from scipy import optimize, sparse, stats
 
 METRICS = ("accuracy", "macro_f1")
 LEVEL = 0.05
 _DRAWS, _AT_ONCE = 1000, 100
+_TINY = 1e-9
 
 
 class Estimate(NamedTuple):
@@ -38,7 +39,7 @@ def estimate(predictions: pd.DataFrame) -> dict[str, Estimate]:
     found, clips = _resample(predictions), len(predictions) // predictions.seed.nunique()
     estimates = {}
     for metric, draws in zip(METRICS, found.draws, strict=True):
-        mean, margin = found.by_seed[metric].mean(), _margin(*_error(draws, found.freedom))
+        mean, margin = found.by_seed[metric].mean(), _margin(draws.var(axis=1), found.freedom)
         estimates[metric] = Estimate(mean, *_interval(mean, margin, clips), found.by_seed[metric])
     return estimates
 
@@ -53,14 +54,10 @@ def compare(predictions: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     rows = []
     for a, b in itertools.combinations(found, 2):
         difference = found[a].by_seed.accuracy.mean() - found[b].by_seed.accuracy.mean()
-        error, freedom = _error(found[a].draws[0] - found[b].draws[0], found[a].freedom)
-        if not found[a].freedom.all():  # One group or one network cannot show its own luck.
-            error = p = np.nan
-        elif error > 1e-12:
-            p = 2 * stats.t.sf(abs(difference) / error, freedom)
-        else:  # Every group differs alike, so only the signs speak.
-            p = 0.5 ** found[a].freedom[0] if abs(difference) > 1e-12 else 1.0
-        margin = _margin(error, freedom)
+        variances, freedom = (found[a].draws[0] - found[b].draws[0]).var(axis=1), found[a].freedom
+        margin, p = np.nan, np.nan
+        if freedom.all():  # One group or one network cannot show its own luck.
+            margin, p = _margin(variances, freedom), _p(abs(difference), variances, freedom)
         rows.append((a, b, difference, difference - margin, difference + margin, p))
     table = pd.DataFrame(rows, columns=["a", "b", "difference", "low", "high", "p"])
     return table.assign(p=holm(table.p.to_numpy(float)))
@@ -113,17 +110,22 @@ def _resample(predictions: pd.DataFrame) -> _Resampled:
     return _Resampled(table, np.concatenate(draws, axis=-1), np.array(freedom, float))
 
 
-def _error(draws: Float[np.ndarray, "lucks draws"], freedom: np.ndarray) -> tuple[float, float]:
-    """The standard error, and Satterthwaite's degrees of freedom."""
+def _margin(variances: np.ndarray, freedom: np.ndarray, level: float = LEVEL) -> float:
+    """Banerjee's half-width. Satterthwaite's is narrower, but too narrow with two erratic seeds."""
     if not freedom[0]:
-        return np.nan, np.nan
-    variances = draws.var(axis=1) + 1e-30
-    spread = (variances**2 / np.maximum(freedom, 1)).sum()
-    return np.sqrt(variances.sum()), variances.sum() ** 2 / spread
+        return np.nan
+    return np.sqrt(variances @ stats.t.isf(level / 2, np.maximum(freedom, 1)) ** 2)
 
 
-def _margin(error: float, freedom: float) -> float:
-    return error * stats.t.ppf(1 - LEVEL / 2, freedom)
+def _p(distance: float, variances: np.ndarray, freedom: np.ndarray) -> float:
+    """The level at which the margin is just `distance`."""
+    if distance < _TINY:
+        return 1.0
+    if variances.sum() < _TINY**2:  # Every group differs alike, so only the signs speak.
+        return 0.5 ** freedom[0]
+    if _margin(variances, freedom, _TINY) < distance:
+        return _TINY
+    return optimize.brentq(lambda level: _margin(variances, freedom, level) - distance, _TINY, 1.0)
 
 
 def _interval(mean: float, margin: float, clips: int) -> tuple[float, float]:

@@ -70,4 +70,5 @@ def rates(world, trials):
 
 
 if __name__ == "__main__":
-    print(pd.DataFrame({name: rates(world, 400) for name, world in WORLDS.items()}).T.round(3))
+    table = pd.DataFrame({name: rates(world, 500) for name, world in WORLDS.items()})
+    print(table.T.round(3).to_string())
