@@ -19,18 +19,18 @@ def get_study(setting: Setting) -> Study:
         tags = {
             "fewest filters": int(filters.min()),
             "most filters": int(filters.max()),
-            "narrowest layer": int(filters.argmin()) + 1,
-            "widest layer": int(filters.argmax()) + 1,
+            "place of narrowest layer": int(filters.argmin()) + 1,
+            "place of widest layer": int(filters.argmax()) + 1,
         }
-        arm = "Late bottleneck" if tags["narrowest layer"] > depth / 2 else "Early bottleneck"
         changes = {"model.depth": depth, "model.filters": tuple(filters.tolist())}
-        cells.append(Cell(arm, changes, tags))
+        cells.append(Cell("Best random network", changes, tags))
     figures = [
         Figure("scatter", "Accuracy against the smallest count", "fewest filters"),
         Figure("scatter", "Accuracy against the largest count", "most filters"),
+        Figure("scatter", "Accuracy against the bottleneck's place", "place of narrowest layer"),
         *(
-            Figure("boxes", f"{name} by the place of the {x}", x, y)
-            for x in ("narrowest layer", "widest layer")
+            Figure("boxes", f"{name} by {x}", x, y)
+            for x in ("place of narrowest layer", "place of widest layer")
             for name, y in [("Accuracy", "accuracy"), ("Time", "train_seconds")]
         ),
     ]

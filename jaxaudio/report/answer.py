@@ -13,7 +13,7 @@ _FEW_GROUPS = 15
 def sentences(study: Findings) -> list[str]:
     if study.arms.empty:
         return ["There is no answer, because no cell could be trained."]
-    return [*_budgets(study.budgets), *_arms(study), *_correlations(study.correlations)]
+    return [*_budgets(study.budgets), *_correlations(study.correlations), *_arms(study)]
 
 
 def warnings(study: Findings) -> list[str]:
@@ -45,7 +45,7 @@ def _arms(study: Findings) -> list[str]:
     best = study.arms.iloc[0]
     score = f"{best.accuracy:.3f} on the test clips ({_span(best.low, best.high)})"
     if len(study.arms) == 1:
-        return [f"“{best.arm}” scored {score}. There is nothing to compare it with."]
+        return [f"“{best.arm}” scored {score}."]
     rivals = study.comparisons[study.comparisons.a == best.arm]
     second, pairs = rivals.iloc[0], len(study.comparisons)
     found = [

@@ -78,7 +78,8 @@ def _lines(axes: Axes, _: Findings, cells: pd.DataFrame, x: str, y: str, by: str
 def _scatter(axes: Axes, _: Findings, cells: pd.DataFrame, x: str, y: str, by: str) -> None:
     groups = cells.groupby(by, sort=False)
     dots = {str(name): axes.scatter(rows[x], rows[y]) for name, rows in groups}
-    axes.legend(dots.values(), dots, loc="upper left", bbox_to_anchor=(1, 1))
+    if len(dots) > 1:
+        axes.legend(dots.values(), dots, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def _boxes(axes: Axes, study: Findings, cells: pd.DataFrame, x: str, y: str, _: str) -> None:
