@@ -8,7 +8,7 @@ demo: .venv/.has-dev
 	$(BIN)/jaxaudio train --config=thesis_raw --config.num_seeds=2 --workdir=runs/demo
 
 test: .venv/.has-dev
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
 
 lint: .venv/.has-dev
 	$(BIN)/ruff check .
