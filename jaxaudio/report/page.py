@@ -59,7 +59,9 @@ def _render(template: str, **context: Any) -> str:
 def _findings(run: Run, predictions: pd.DataFrame) -> dict[str, Any]:
     classes, seeds = run.manifest["classes"], predictions.seed.unique()
     pair = predictions.label, predictions.predicted
-    scores = precision_recall_fscore_support(*pair, labels=classes, zero_division=np.nan)
+    scores = precision_recall_fscore_support(
+        *pair, labels=classes, average=None, zero_division=np.nan
+    )
     by_class = pd.DataFrame(np.transpose(scores), classes, ["precision", "recall", "f1", "clips"])
     worst = rank_mistakes(run.predictions).index.intersection(list(run.mistakes), sort=False)
     return {

@@ -58,7 +58,8 @@ def compare(predictions: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
         margin, p = np.nan, np.nan
         if freedom.all():  # One group or one network cannot show its own luck.
             margin, p = _margin(variances, freedom), _p(abs(difference), variances, freedom)
-        rows.append((a, b, difference, difference - margin, difference + margin, p))
+        low, high = np.clip([difference - margin, difference + margin], -1, 1)
+        rows.append((a, b, difference, low, high, p))
     table = pd.DataFrame(rows, columns=["a", "b", "difference", "low", "high", "p"])
     return table.assign(p=holm(table.p.to_numpy(float)))
 

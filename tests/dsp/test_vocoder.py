@@ -44,7 +44,8 @@ def test_time_stretch_matches_librosa_sample_for_sample(rate):
 @pytest.mark.parametrize("semitones", [-2.0, -1.0, 0.5, 2.0, 7.0])
 def test_pitch_shift_matches_librosa_sample_for_sample(semitones):
     want = librosa.effects.pitch_shift(SOUND.astype(float), sr=RATE, n_steps=semitones, n_fft=1024)
-    assert error(shift(SOUND, semitones), want) < 0.01  # The two resamplers' filters differ.
+    # The resamplers' filters differ. Past the last frame, librosa 0.11 fades and 1.0 extrapolates.
+    assert error(shift(SOUND, semitones)[:-1024], want) < 0.005
 
 
 def test_stretching_moves_a_tones_end_and_not_its_frequency():
