@@ -12,14 +12,14 @@ _NAMES = {"Time": "time", "Pitch": "pitch", "Random": "uniform", "Gaussian": "ga
 
 
 def augmented(setting: Setting) -> list[Cell]:
-    cells = setting.sweep("Plain")
+    cells = []
     for arm, name in _NAMES.items():
         cells += setting.sweep(arm, {"augment.expand": name})
     return cells
 
 
 def get_study(setting: Setting) -> Study:
-    cells = augmented(setting)
+    cells = setting.sweep("Plain") + augmented(setting)
     growths = {1 + len(setting.config.augment[name].amounts) for name in _NAMES.values()}
     for growth in sorted(growths):
         epochs = growth * setting.config.train.epochs

@@ -10,8 +10,7 @@ from jaxaudio.studies import Figure, Setting, Study
 
 
 def get_study(setting: Setting) -> Study:
-    augmented = [cell for cell in augmentation.augmented(setting) if cell.arm != "Plain"]
-    cells = pool_size.pooled(setting) + augmented + raw_vs_mel.mel(setting)
+    cells = pool_size.pooled(setting) + augmentation.augmented(setting) + raw_vs_mel.mel(setting)
     unit = 60.0 if setting.full else 4.0
     return Study(
         "What is best within a budget of time and memory?",

@@ -7,9 +7,7 @@ from jaxaudio.studies import Cell, Figure, Setting, Study
 
 
 def get_study(setting: Setting) -> Study:
-    depth = setting.config.model.depth
-    if not (setting.full or setting.depth):
-        depth = setting.deepest(setting.config.model.pool)
+    depth = setting.single_depth
     widths = [2, 4, 8, 16, 32, 64, 128] if setting.full else [2, 8, 32]
     schedules = {f"Constant {width}": [width] * depth for width in widths}
     schedules["step_10"] = [5 + 10 * block for block in range(depth)]

@@ -11,9 +11,7 @@ from jaxaudio.studies import Cell, Figure, Setting, Study
 def get_study(setting: Setting) -> Study:
     # The thesis does not say how many networks it drew. Cost grows as the square of the width.
     count, widest = (50, 256) if setting.full else (10, 48)
-    depth = setting.config.model.depth
-    if not (setting.full or setting.depth):
-        depth = setting.deepest(setting.config.model.pool)
+    depth = setting.single_depth
     cells = []
     for filters in np.random.default_rng(0).integers(2, widest, (count, depth), endpoint=True):
         tags = {

@@ -59,13 +59,15 @@ class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type:
         except UserError as error:
             raise UserError(f"{root} {error} Give a whole copy of {self.HOMEPAGE}.") from error
         clips = pd.DataFrame({"fold": "", "split": "train"}, clips.index).assign(**clips)
-        dataset.measure(clips.assign(origin=clips.file))  # Names every damaged file at once.
+        clips = dataset.measure(
+            clips.assign(origin=clips.file)
+        )  # Names every damaged file at once.
         return {split: self._generate_examples(rows) for split, rows in clips.groupby("split")}
 
     def _generate_examples(self, clips: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any]]]:
         for clip in clips.to_dict("records"):
             try:
-                wave, rate = audio.read(clip["file"]), audio.header(clip["file"]).sample_rate
+                wave, rate = audio.read(clip["file"]), clip["sample_rate"]
             except UserError as error:
                 raise UserError(f"{clip['file']} {error}") from error
             wave = dataset.loudest(wave, round(self.SECONDS * rate)) if self.SECONDS else wave

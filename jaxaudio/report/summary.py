@@ -7,6 +7,7 @@ import pandas as pd
 
 from jaxaudio.studies import statistics
 from jaxaudio.train.folder import Run
+from jaxaudio.train.tables import collapsed
 
 NAMES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1"}
 _MOST_NAMED = 6
@@ -45,8 +46,7 @@ def summarize(run: Run) -> Summary:
             f"{len(diverged)} of {len(run.results)} networks diverged ({_named(diverged)}). "
             f"{fate}. Lower config.train.learning_rate."
         )
-    answers = counted.groupby(["seed", "fold"])[["label", "predicted"]].nunique().reset_index()
-    if len(stuck := answers[(answers.predicted == 1) & (answers.label > 1)]):
+    if len(stuck := collapsed(counted)):
         warnings.append(
             f"{len(stuck)} of {len(run.results)} networks gave every clip the same label "
             f"({_named(stuck)}). They count in the scores."

@@ -15,7 +15,7 @@ from jaxaudio import config
 from jaxaudio.errors import UserError
 from jaxaudio.studies.catalogue import Plan
 from jaxaudio.studies.design import Cell
-from jaxaudio.train import fit, job
+from jaxaudio.train import fit, job, tables
 from jaxaudio.train import plan as training
 
 FOLDER = "cells"
@@ -75,14 +75,13 @@ def train(ready: job.Job, workdir: Path) -> Trained:
         )
     last = history[(history.side == "validation") & (history.epoch == ready.trainer.epochs)]
     last = last.rename(columns={"accuracy": "validation", "loss": "validation_loss"})
-    answers = predictions.groupby(["seed", "fold"])[["label", "predicted"]].nunique()
     shape = training.feature_shape(ready.config, ready.waves.shape[1])
     columns = config.flatten(ready.config.to_dict()) | {
         "cell": key(ready),
         "growth": 1 + len(ready.copies),
         "train_clips": round(np.mean([len(fold.train) for fold in ready.folds])),
         "weights": training.count_params(ready.trainer.model, shape),
-        "collapsed": int(((answers.predicted == 1) & (answers.label > 1)).sum()),
+        "collapsed": len(tables.collapsed(predictions)),
     }
     return Trained(
         columns,

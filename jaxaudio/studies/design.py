@@ -75,6 +75,12 @@ class Setting:
     def samples(self) -> int:
         return round(self.config.data.clip_seconds * self.config.data.sample_rate)
 
+    @property
+    def single_depth(self) -> int:
+        """For a study that does not sweep depth. The laptop size avoids costly unpooled blocks."""
+        model = self.config.model
+        return model.depth if self.full or self.depth else self.deepest(model.pool)
+
     def deepest(self, pool: int, size: int | None = None) -> int:
         """How many blocks can all pool an axis of `size`, by default the clip's samples."""
         size = size or self.samples

@@ -56,6 +56,12 @@ def diverged(outcome: Outcome) -> bool:
     )
 
 
+def collapsed(predictions: pd.DataFrame) -> pd.DataFrame:
+    """The `seed` and `fold` of each network that gave clips of several classes the same label."""
+    answers = predictions.groupby(["seed", "fold"])[["label", "predicted"]].nunique().reset_index()
+    return answers.loc[(answers.predicted == 1) & (answers.label > 1), ["seed", "fold"]]
+
+
 def rank_mistakes(predictions: pd.DataFrame) -> pd.DataFrame:
     """Misheard clips, worst first: by how many seeds erred, then by how sure they were."""
     wrong = predictions[predictions.label != predictions.predicted]
