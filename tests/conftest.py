@@ -7,6 +7,9 @@ import pytest
 import soundfile
 
 jax.config.update("jax_num_cpu_devices", 2)
+jax.config.update("jax_default_matmul_precision", "highest")  # A GPU's default has fewer bits.
+# Not the user's own cache, but one that lasts, since compiling is most of the tests' time.
+os.environ.setdefault("JAXAUDIO_CACHE", str(Path(__file__).parents[1] / ".pytest_cache/jaxaudio"))
 
 
 @pytest.fixture(scope="session")

@@ -4,16 +4,19 @@ import functools
 import hashlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 import joblib
 import numpy as np
 import pandas as pd
+import soundfile
 import soxr
 from jaxtyping import Float, Int
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from jaxaudio import cache
 from jaxaudio.data import audio
 from jaxaudio.data.sources import Listing
 from jaxaudio.errors import UserError, raise_all
@@ -71,18 +74,31 @@ def natural_seconds(clips: pd.DataFrame) -> float:
 def decode(
     clips: pd.DataFrame, *, sample_rate: int, samples: int
 ) -> tuple[Float[np.ndarray, "clips samples"], list[str | None]]:
-    """The measured clips' waveforms, and a digest of each one's sound, or None for silence."""
-    waves = np.zeros((len(clips), samples), np.float32)
+    """The measured clips' waveforms, and a digest of each one's sound, or None for silence.
 
-    def fill(clip: Any) -> str | None:
+    Both are kept in the cache, the digests after the waveforms.
+    """
+    end = 4 * len(clips) * samples
+
+    def fill(put: cache.Put, clip: Any) -> None:
         wave = audio.read(clip.file, clip.start, clip.stop)
-        # Without the silence at its ends, so that a padded copy is still a copy.
-        sound = np.trim_zeros(wave)
         part = loudest(soxr.resample(wave, clip.sample_rate, sample_rate), samples)
-        waves[clip.Index, : len(part)] = part
-        return hashlib.sha256(sound.tobytes()).hexdigest() if len(sound) else None
+        put(4 * clip.Index * samples, part.tobytes())
+        # Without the silence at its ends, so that a padded copy is still a copy.
+        if len(sound := np.trim_zeros(wave)):
+            put(end + 32 * clip.Index, hashlib.sha256(sound.tobytes()).digest())
 
-    return waves, _for_each(fill, clips.reset_index(drop=True))
+    parts = clips[["file_digest", "start", "stop"]].to_dict("list")
+    code = [Path(file).read_bytes() for file in (__file__, audio.__file__)]
+    libraries = soundfile.__libsndfile_version__, soxr.__version__
+    stored = cache.mapped(
+        end + 32 * len(clips),
+        lambda put: _for_each(functools.partial(fill, put), clips.reset_index(drop=True)),
+        what=f"{len(clips)} clips of {samples / sample_rate:g} s at {sample_rate} Hz",
+        key=ascii((parts, sample_rate, samples, code, libraries)),
+    )
+    sounds = [row.tobytes().hex() if row.any() else None for row in stored[end:].reshape(-1, 32)]
+    return stored[:end].view(np.float32).reshape(len(clips), samples), sounds
 
 
 def loudest(wave: Float[np.ndarray, " long"], samples: int) -> Float[np.ndarray, " short"]:

@@ -18,10 +18,10 @@ import pandas as pd
 import soundfile
 import tensorflow_datasets as tfds
 
+from jaxaudio.cache import folder as cache_folder
 from jaxaudio.data import sources, table
 from jaxaudio.data.builders import BUILDERS, Builder
 from jaxaudio.errors import UserError
-from jaxaudio.kernels.build import cache_dir
 
 _GROUPS = ("group", "speaker_id", "speaker")
 
@@ -31,7 +31,7 @@ def fetch(name: str, source: Path | None = None) -> Path:
     # Or merely looking up a name would ask Google's servers for their list.
     tfds.core.visibility.set_availables([tfds.core.visibility.DatasetType.TFDS_PUBLIC])
     tfds.core.utils.gcs_utils._is_gcs_disabled = True
-    cache = cache_dir() / "datasets"
+    cache = cache_folder() / "datasets"
     try:
         builder = _builder(name, source, cache)
         _fields(builder)  # Before any download.

@@ -16,7 +16,8 @@ from pathlib import Path
 
 import jax
 import jaxlib
-import platformdirs
+
+from jaxaudio import cache
 
 FORWARD = "jaxaudio_conv_pool_forward"
 BACKWARD = "jaxaudio_conv_pool_backward"
@@ -25,12 +26,8 @@ _SOURCE = Path(__file__).with_name("conv_pool.cc")
 _THIS_CPU = "-mcpu=native" if platform.machine() in ("arm64", "aarch64") else "-march=native"
 
 
-def cache_dir() -> Path:
-    """Where compiled code is kept. Anything in it may be deleted."""
-    return Path(os.environ.get("JAXAUDIO_CACHE") or platformdirs.user_cache_dir("jaxaudio"))
-
-
-def _compiler(*args: str) -> bytes:
+def compiler(*args: str) -> bytes:
+    """Runs the C++ compiler, optimising for this CPU, and returns its output."""
     command = shlex.split(os.environ.get("CXX") or "c++")
     flags = ["-std=c++17", "-O3", _THIS_CPU, "-ffp-contract=fast", "-w"]
     return subprocess.run(
@@ -41,23 +38,22 @@ def _compiler(*args: str) -> bytes:
 def _library() -> Path:
     # The predefined macros name the compiler and every CPU feature that it would use, so
     # different machines can share one cache.
-    macros = sorted(_compiler("-x", "c++", "-dM", "-E", "-").splitlines())
-    sources = [path.read_bytes() for path in (_SOURCE, _SOURCE.with_suffix(".h"))]
+    macros = sorted(compiler("-x", "c++", "-dM", "-E", "-").splitlines())
+    sources = [path.read_bytes() for path in (_SOURCE, *sorted(_SOURCE.parent.glob("*.h")))]
     key = hashlib.sha256(b"\n".join([*macros, *sources, jaxlib.__version__.encode()]))
-    library = cache_dir() / f"conv_pool-{key.hexdigest()[:16]}.so"
+    library = cache.folder() / f"conv_pool-{key.hexdigest()[:16]}.so"
     if not library.exists():
-        library.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
             built = Path(scratch, library.name)
             headers = jax.ffi.include_dir()
-            _compiler("-shared", "-fPIC", "-I", headers, str(_SOURCE), "-o", str(built))
+            compiler("-shared", "-fPIC", "-I", headers, str(_SOURCE), "-o", str(built))
             built.replace(library)
     return library
 
 
 @functools.cache
-def load() -> bool:
-    """Makes the kernel callable and returns True, or logs why it cannot and returns False."""
+def load() -> int:
+    """Makes the kernel callable and returns its vectors' lanes, or logs why not and returns 0."""
     try:
         library = ctypes.CDLL(str(_library()))
     except (OSError, subprocess.CalledProcessError) as error:
@@ -65,11 +61,10 @@ def load() -> bool:
         reason = next((line for line in output.splitlines() if "error" in line), error)
         logging.getLogger(__name__).warning(
             "Using the slower matmul form, because the fused kernel could not be built (%s). It "
-            "needs a C++17 compiler (g++ or clang++; CXX names it) and a writable %s.",
+            "needs a C++17 compiler (g++ or clang++; CXX names it).",
             reason,
-            cache_dir(),
         )
-        return False
+        return 0
     for name in (FORWARD, BACKWARD):
         jax.ffi.register_ffi_target(name, jax.ffi.pycapsule(library[name]), platform="cpu")
-    return True
+    return library.jaxaudio_lanes()

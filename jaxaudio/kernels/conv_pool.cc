@@ -11,59 +11,49 @@ namespace {
 
 using In = ffi::Buffer<ffi::F32>;
 using Out = ffi::ResultBuffer<ffi::F32>;
+using Winners = ffi::Buffer<ffi::S32>;
+using Layout = ffi::Span<const int32_t>;  // pool_h, pool_w, and a patch's rows and cells across.
 
-struct Calls {
-  conv_pool::Shape shape;
-  size_t count, x, w, y;  // How many calls, and the size of one call's arrays.
-};
-
-Calls CallsFor(const In& x, const In& w, int pool_h, int pool_w) {
+// Calls f(shape, at) for each call, where at(array) points to that call's part of an array.
+template <class F>
+ffi::Error ForEachCall(const In& x, const In& w, const Winners& winners, Layout layout, F f) {
   const auto xs = x.dimensions().last(4), ws = w.dimensions().last(4);
   const conv_pool::Shape s{int(xs[0]), int(xs[1]), int(xs[2]), int(xs[3]), int(ws[0]),
-                           int(ws[1]), int(ws[3]), pool_h,     pool_w};
-  const size_t weights = size_t(s.taps) * s.out;
-  return {s, w.element_count() / weights, size_t(s.batch) * s.size, weights,
-          size_t(s.batch) * s.outputs * s.out};
+                           int(ws[3]), layout[0],  layout[1],  layout[2],  layout[3]};
+  if (winners.dimensions().back() != s.all_words)
+    return ffi::Error::InvalidArgument("The winners do not fit this build of conv_pool.");
+  const size_t calls = winners.element_count() / s.all_words;
+  for (size_t i = 0; i < calls; ++i)
+    f(s, [&](const auto& array) { return array.typed_data() + array.element_count() / calls * i; });
+  return ffi::Error::Success();
 }
 
-ffi::Error Forward(In x, In w, In b, Out y, ffi::ResultBuffer<ffi::U8> winner, int32_t pool_h,
-                   int32_t pool_w) {
-  const Calls n = CallsFor(x, w, pool_h, pool_w);
-  for (size_t i = 0; i < n.count; ++i)
-    conv_pool::Forward(n.shape, x.typed_data() + i * n.x, w.typed_data() + i * n.w,
-                       b.typed_data() + i * n.shape.out, y->typed_data() + i * n.y,
-                       winner->typed_data() + i * n.y);
-  return ffi::Error::Success();
+ffi::Error Forward(In x, In w, In b, Out y, ffi::Result<Winners> winners, Layout layout) {
+  return ForEachCall(x, w, *winners, layout, [&](const auto& shape, auto at) {
+    conv_pool::Forward(shape, at(x), at(w), at(b), at(*y), at(*winners));
+  });
 }
 
 // An empty dx asks for the gradients of w and b alone.
-ffi::Error Backward(In x, In w, ffi::Buffer<ffi::U8> winner, In dy, Out dx, Out dw, Out db,
-                    int32_t pool_h, int32_t pool_w) {
-  const Calls n = CallsFor(x, w, pool_h, pool_w);
-  for (size_t i = 0; i < n.count; ++i) {
-    const float *input = x.typed_data() + i * n.x, *gradient = dy.typed_data() + i * n.y;
-    const uint8_t* where = winner.typed_data() + i * n.y;
-    if (dx->element_count() == 0) {
-      conv_pool::BackwardWeights(n.shape, input, where, gradient, dw->typed_data() + i * n.w);
-    } else {
-      conv_pool::Backward(n.shape, input, w.typed_data() + i * n.w, where, gradient,
-                          dx->typed_data() + i * n.x, dw->typed_data() + i * n.w);
-    }
-    conv_pool::BackwardBias(n.shape, where, gradient, db->typed_data() + i * n.shape.out);
-  }
-  return ffi::Error::Success();
+ffi::Error Backward(In x, In w, Winners winners, In dy, Out dx, Out dw, Out db, Layout layout) {
+  return ForEachCall(x, w, winners, layout, [&](const auto& shape, auto at) {
+    conv_pool::Backward(shape, at(x), at(w), at(winners), at(dy),
+                        dx->element_count() ? at(*dx) : nullptr, at(*dw), at(*db));
+  });
 }
 
 }  // namespace
 
+extern "C" int jaxaudio_lanes() { return LANES; }
+
 XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxaudio_conv_pool_forward, Forward,
                               ffi::Ffi::Bind()
                                   .Arg<In>().Arg<In>().Arg<In>()
-                                  .Ret<In>().Ret<ffi::Buffer<ffi::U8>>()
-                                  .Attr<int32_t>("pool_h").Attr<int32_t>("pool_w"));
+                                  .Ret<In>().Ret<Winners>()
+                                  .Attr<Layout>("layout"));
 
 XLA_FFI_DEFINE_HANDLER_SYMBOL(jaxaudio_conv_pool_backward, Backward,
                               ffi::Ffi::Bind()
-                                  .Arg<In>().Arg<In>().Arg<ffi::Buffer<ffi::U8>>().Arg<In>()
+                                  .Arg<In>().Arg<In>().Arg<Winners>().Arg<In>()
                                   .Ret<In>().Ret<In>().Ret<In>()
-                                  .Attr<int32_t>("pool_h").Attr<int32_t>("pool_w"));
+                                  .Attr<Layout>("layout"));

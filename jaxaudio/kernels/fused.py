@@ -10,15 +10,17 @@ import numpy as np
 from jax.custom_derivatives import CustomVJPPrimal
 from jaxtyping import Array, Float
 
-from jaxaudio.kernels import build
+from jaxaudio.kernels import build, patches
 
 
 def supports(x: Array, w: Array, b: Array, pool: tuple[int, int]) -> bool:
-    """The kernel takes float32, stores a winner in a byte, and indexes an example with an int."""
+    """The kernel is 3 wide, takes float32, stores a winner in a byte, and indexes with an int."""
     return (
         x.dtype == w.dtype == b.dtype == jnp.float32
+        and w.shape[1] == 3
         and math.prod(pool) <= 255
-        and max(math.prod(x.shape[1:]), w.size) < 2**30
+        and max(w.shape[0] * w.shape[2], w.shape[3]) <= 2**13
+        and 0 < x.size < 2**30
     )
 
 
@@ -40,16 +42,17 @@ def _varying(a: Array) -> frozenset[Any]:
 
 
 def _call(name: str, results: list[Any], pool: tuple[int, int], *operands: Array) -> list[Array]:
+    patch = patches.choose(operands[0].shape, operands[1].shape, pool, build.load())
     call = jax.ffi.ffi_call(name, results, vmap_method="broadcast_all")
-    outputs = call(*operands, pool_h=np.int32(pool[0]), pool_w=np.int32(pool[1]))
+    outputs = call(*operands, layout=np.array([*pool, patch.rows, patch.across], np.int32))
     return [jax.lax.pcast(y, tuple(_varying(operands[0])), to="varying") for y in outputs]
 
 
 def _pooled_and_winners(x: Array, w: Array, b: Array, pool: tuple[int, int]) -> list[Array]:
     pooled = [(x.shape[1 + i] - w.shape[i] + 1) // pool[i] for i in range(2)]
-    shape = (len(x), *pooled, len(b))
-    results = [jax.ShapeDtypeStruct(shape, dtype) for dtype in (jnp.float32, jnp.uint8)]
-    return _call(build.FORWARD, results, pool, x, w, b)
+    y = jax.ShapeDtypeStruct((len(x), *pooled, len(b)), jnp.float32)
+    words = patches.choose(x.shape, w.shape, pool, build.load()).words
+    return _call(build.FORWARD, [y, jax.ShapeDtypeStruct((words,), jnp.int32)], pool, x, w, b)
 
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(3,))

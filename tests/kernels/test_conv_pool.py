@@ -1,5 +1,7 @@
 import functools
 import itertools
+import subprocess
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -8,15 +10,19 @@ import pytest
 from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
 
-from jaxaudio.kernels import conv_pool, default_form
+from jaxaudio.kernels import build, conv_pool, default_form
 
 on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="the fused kernel is for CPUs")
 FAST = ["matmul", pytest.param("fused", marks=on_cpu)]
 
 
 def integers(rng, *shapes):
-    """Small whole numbers: every sum is exact in any order, and windows are full of ties."""
-    return [jnp.asarray(rng.integers(-2, 3, shape), jnp.float32) for shape in shapes]
+    """Whole numbers x, w and b: every sum is exact in any order, and windows are full of ties.
+
+    Winograd's transform divides w by 24.
+    """
+    arrays = zip(shapes, (1, 24, 24), strict=True)
+    return [jnp.asarray(unit * rng.integers(-2, 3, shape), jnp.float32) for shape, unit in arrays]
 
 
 def value_and_grads(form, pool, argnums=(0, 1, 2)):
@@ -28,13 +34,13 @@ def value_and_grads(form, pool, argnums=(0, 1, 2)):
 
 
 def assert_same(got, want):
-    jax.tree.map(np.testing.assert_array_equal, got, want)
+    jax.tree.map(functools.partial(np.testing.assert_allclose, rtol=0, atol=0.01), got, want)
 
 
 def random_case(seed):
     rng = np.random.default_rng(seed)
     rank = 1 + seed % 2
-    kernel = rng.integers(1, 5, rank)
+    kernel = np.append(rng.integers(1, 5, rank - 1), 3)
     pool = rng.integers(1, 12 if rank == 1 else 5, rank)
     space = kernel - 1 + pool + rng.integers(0, 400 if rank == 1 else 25, rank)
     inputs, outputs = rng.integers(1, 40, 2)
@@ -49,7 +55,9 @@ CASES = [
     ((1, 600, 3), (3, 3, 5), (5,), 255),  # The largest pool that a byte holds.
     ((1, 700, 3), (3, 3, 5), (5,), 300),
     ((2, 21, 34, 1), (3, 3, 1, 10), (10,), 2),  # The mel network's first layer.
-    *map(random_case, range(14)),
+    ((2, 40, 3), (5, 3, 4), (4,), 2),  # Not 3 wide.
+    ((1, 33, 33, 2), (3, 3, 2, 3), (3,), 15),
+    *map(random_case, range(10)),
 ]
 
 
@@ -121,15 +129,36 @@ def test_forms_agree_under_shard_map(form, check_vma):
 
 
 @pytest.mark.parametrize("form", FAST)
-@pytest.mark.parametrize("position", range(4, 8))
-def test_nan_is_not_mistaken_for_silence(form, position):
-    x = jnp.ones((1, 12, 1)).at[0, position].set(jnp.nan)
-    y = conv_pool(x, jnp.ones((1, 1, 3)), jnp.zeros(3), 4, form=form)
-    assert np.isnan(y[0, :, 0]).tolist() == [False, True, False]
+@pytest.mark.parametrize("inputs", [1, 2])
+@pytest.mark.parametrize("position", range(6, 10))
+def test_nan_is_not_mistaken_for_silence_and_stays_in_its_clip(form, inputs, position):
+    x = jnp.ones((2, 18, inputs)).at[0, position].set(jnp.nan)
+    y = conv_pool(x, jnp.ones((3, inputs, 3)), jnp.zeros(3), 4, form=form)
+    assert np.isnan(y[0, :, 0]).tolist() == [False, True, position >= 8, False]
+    assert not np.isnan(y[1]).any()
+
+
+@on_cpu
+def test_a_clips_output_does_not_depend_on_its_batch():
+    rng = np.random.default_rng(7)
+    x, w, b = (jnp.asarray(rng.normal(size=s), jnp.float32) for s in [(9, 333, 5), (3, 5, 7), 7])
+    np.testing.assert_array_equal(conv_pool(x, w, b, 3)[4], conv_pool(x[4:5], w, b, 3)[0])
+
+
+@on_cpu
+@pytest.mark.parametrize("without", [[], ["-U__AVX512F__"], ["-U__AVX512F__", "-U__AVX2__"]])
+def test_the_cpp_matches_naive_loops_under_sanitizers_at_each_vector_width(without, tmp_path):
+    source, program = Path(__file__).with_name("random_shapes.cc"), tmp_path / "random_shapes"
+    checks = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
+    headers = Path(build.__file__).parent
+    build.compiler(*checks, *without, "-I", str(headers), str(source), "-o", str(program))
+    env = {"ASAN_OPTIONS": "detect_leaks=0"}  # That check cannot run in every container.
+    assert subprocess.check_output([program, "150"], env=env) == b"150\n"
 
 
 def test_other_dtypes_take_the_matmul_form():
     args = integers(np.random.default_rng(5), (1, 30, 2), (3, 2, 4), (4,))
+    args = [jnp.sign(a) for a in args]
     got = conv_pool(*(a.astype(jnp.bfloat16) for a in args), 4, form="fused")
     assert got.dtype == jnp.bfloat16
     assert_same(got.astype(jnp.float32), conv_pool(*args, 4, form="reference"))

@@ -1,0 +1,73 @@
+// Checks conv_pool.h against naive loops on random shapes and patches. Built with sanitizers, it
+// also shows that nothing is read or written out of bounds. Prints how many cases passed.
+#include <cmath>
+#include <cstdio>
+#include <cstdlib>
+#include <random>
+#include <thread>
+
+#include "conv_pool.h"
+
+using Array = std::vector<float>;
+
+int main(int, char** argv) {
+  std::mt19937 random(0);
+  auto between = [&](int low, int high) { return low + int(random() % (high - low + 1)); };
+  // Whole numbers, and weights that the transform divides evenly, so windows are full of ties.
+  auto integers = [&](long size, int unit) {
+    Array values(size);
+    for (float& value : values) value = unit * between(-2, 2);
+    return values;
+  };
+  int passed = 0;
+  for (; passed < std::atoi(argv[1]); ++passed) {
+    const bool flat = between(0, 1), usual = between(0, 1), wants_dx = between(0, 1);
+    const int kernel_h = flat ? 1 : usual ? 3 : between(1, 4);
+    const int pool_h = flat ? 1 : usual ? 2 : between(1, 3);
+    const int pool_w = !usual ? between(1, 11) : flat ? 1 + 3 * between(0, 1) : 2;
+    const conv_pool::Shape s{
+        between(1, 3), kernel_h - 1 + pool_h + (flat ? 0 : between(0, 9)),
+        2 + pool_w + between(0, flat ? 300 : 40), between(0, 2) ? between(1, 35) : 1, kernel_h,
+        between(1, 27), pool_h, pool_w, pool_h * (flat ? 1 : between(1, 3)),
+        std::lcm(4, pool_w) / 4 * between(1, 7)};
+    const Array x = integers(s.batch * s.height * s.width * s.in, 1), b = integers(s.out, 24);
+    const Array w = integers(kernel_h * 3 * s.in * s.out, 24);
+    const Array dy = integers(s.batch * s.pooled_h * s.pooled_w * s.out, 1);
+    Array y(dy.size(), NAN), dx(x.size(), NAN), dw(w.size(), NAN), db(b.size(), NAN);
+    std::vector<int32_t> winners(s.all_words);
+    // A new thread has new scratch memory, no larger than this call asks for.
+    std::thread(conv_pool::Forward, s, x.data(), w.data(), b.data(), y.data(), winners.data()).join();
+    std::thread(conv_pool::Backward, s, x.data(), w.data(), winners.data(), dy.data(),
+                wants_dx ? dx.data() : nullptr, dw.data(), db.data()).join();
+
+    Array want_y(y.size()), want_dx(x.size()), want_dw(w.size()), want_db(b.size());
+    for (int o = 0; o < int(y.size()); ++o) {
+      const int c = o % s.out, column = o / s.out % s.pooled_w;
+      const int row = o / s.out / s.pooled_w % s.pooled_h, n = o / s.out / s.pooled_w / s.pooled_h;
+      auto each_tap = [&](int k, auto f) {
+        const int top = n * s.height + row * pool_h + k / pool_w;
+        const int left = column * pool_w + k % pool_w;
+        for (int i = 0; i < kernel_h; ++i)
+          for (int j = 0; j < 3 * s.in; ++j)
+            f(((top + i) * s.width + left) * s.in + j, (i * 3 * s.in + j) * s.out + c);
+      };
+      int winner = -1;
+      for (int k = 0; k < pool_h * pool_w; ++k) {
+        float z = b[c];
+        each_tap(k, [&](int i, int t) { z += x[i] * w[t]; });
+        if (z > want_y[o]) want_y[o] = z, winner = k;
+      }
+      if (winner < 0) continue;
+      each_tap(winner, [&](int i, int t) { want_dx[i] += dy[o] * w[t]; });
+      each_tap(winner, [&](int i, int t) { want_dw[t] += dy[o] * x[i]; });
+      want_db[c] += dy[o];
+    }
+    auto same = [](const Array& got, const Array& want) {
+      auto close = [](float a, float b) { return std::abs(a - b) < 0.01; };
+      return std::equal(got.begin(), got.end(), want.begin(), close);
+    };
+    if (!same(y, want_y) || !same(dw, want_dw) || !same(db, want_db)) break;
+    if (wants_dx && !same(dx, want_dx)) break;
+  }
+  std::printf("%d\n", passed);
+}
