@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark gpu
 
 demo: .venv/.has-dev
 	$(BIN)/jaxaudio train --config=thesis_raw --config.num_seeds=2 --workdir=runs/demo
@@ -15,8 +15,14 @@ lint: .venv/.has-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-benchmark: .venv/.has-keras
+benchmark: .venv/.has-peers
 	$(BIN)/python -m third_party.benchmark $(ARGS)
+
+# Needs only synthetic data.
+gpu: .venv/.has-dev .venv/.has-gpu
+	$(BIN)/python -c "import jax; print(jax.devices('gpu'))"
+	$(BIN)/pytest tests/kernels/test_conv_pool.py tests/train/test_program.py
+	$(BIN)/python -m third_party.benchmark --gpu --workloads=raw,mel $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

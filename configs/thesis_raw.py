@@ -45,6 +45,7 @@ def get_config() -> ConfigDict:
     config.train.epochs = 50
     config.train.batch_size = 32
     config.train.learning_rate = 1e-3
+    config.train.dtype = placeholder(str)  # float32 unless set. bfloat16 is for accelerators.
     return config
 
 

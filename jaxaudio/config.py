@@ -67,6 +67,8 @@ def change(base: ConfigDict, overrides: Mapping[str, Any]) -> FrozenConfigDict:
             if (value := values.get(key)) is not None and not low <= value <= high
         ]
     )
+    if values["train.dtype"] not in (None, "float32", "bfloat16"):
+        raise UserError(f"config.train.dtype is {config.train.dtype}. Use float32 or bfloat16.")
     return FrozenConfigDict(config)
 
 
@@ -115,11 +117,15 @@ def _from_file(path: Path) -> ConfigDict:
         raise UserError(
             f"{path} failed with {error!r}. Its get_config() must return a ConfigDict."
         ) from error
-    known = _fixed_keys(thesis_raw.get_config())
+    base = thesis_raw.get_config()
+    known, defaults = _fixed_keys(base), flatten(base.to_dict())
     problems = [f"{path}: {_no_such_key(key, known)}" for key in keys if key not in known]
-    if missing := [key for key in known if key not in keys]:
+    absent = [key for key in known if key not in keys]
+    if missing := [key for key in absent if defaults[key] is not None]:
         problems.append(f"{path} lacks config.{missing[0]}. Start from one in jaxaudio.configs.")
     raise_all(problems)
+    for section, leaf in (key.split(".") for key in absent):  # Those that may stay unset.
+        config[section][leaf] = base[section].get_ref(leaf)
     return config
 
 

@@ -46,3 +46,18 @@ def test_a_misspelt_key_in_a_config_file_is_not_ignored(tmp_path):
     )
     with pytest.raises(UserError, match=r"mine\.py.*Did you mean config\.train\.epochs"):
         config.load(str(file))
+
+
+def test_a_config_file_may_leave_out_keys_that_may_stay_unset(tmp_path):
+    file = tmp_path / "mine.py"
+    file.write_text(
+        "from jaxaudio.configs import default\n"
+        "def get_config():\n"
+        "    config = default.get_config()\n"
+        "    del config.train.dtype\n"
+        "    return config\n"
+    )
+    assert config.load(str(file)) == config.load("default")
+    assert config.load(str(file), {"train.dtype": "bfloat16"}).train.dtype == "bfloat16"
+    with pytest.raises(UserError, match="Use float32 or bfloat16"):
+        config.load(str(file), {"train.dtype": "half"})

@@ -73,6 +73,13 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
         default="laptop",
         help="a small grid with 2 seeds and 30 epochs (the default), or the thesis's",
     )
+    study.add_argument(
+        "--slurm",
+        nargs="?",
+        const="",
+        metavar="OPTIONS",
+        help='train the cells as a Slurm job array; --slurm="partition=gpu gpus=1" goes to sbatch',
+    )
     study.add_argument("--dry-run", action="store_true", help="list the cells, estimate the time")
     study.add_argument("--list", action="store_true", help="list the built-in studies")
 

@@ -1,14 +1,16 @@
 """`jaxaudio study`."""
 
 import argparse
+import contextlib
 import datetime
+import functools
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
 from jaxaudio.cli import report, train
 from jaxaudio.errors import UserError
-from jaxaudio.studies import catalogue, cells, cost, findings, folder
-from jaxaudio.train import devices
+from jaxaudio.studies import catalogue, cells, cluster, cost, findings, folder
 
 
 def main(args: argparse.Namespace) -> int:
@@ -18,13 +20,24 @@ def main(args: argparse.Namespace) -> int:
         return 0
     if not (args.study and args.workdir):
         raise UserError("Give a study's name or file, and --workdir. --list shows the names.")
-    devices.use_all_cores()
     catalogue.find(args.study)  # A mistyped name should not wait for the data.
+    executor = None if args.slurm is None else cluster.slurm(args.workdir, args.slurm)
+    with _plan(args) as plan:
+        if args.dry_run:
+            return _dry_run(plan, args.workdir)
+        with folder.claim(args.workdir, plan):
+            replan = functools.partial(_plan, args)
+            lost = cluster.train(executor, plan, replan, args.workdir) if executor else {}
+            return _run(plan, args.workdir, lost)
+
+
+@contextlib.contextmanager
+def _plan(args: argparse.Namespace) -> Iterator[catalogue.Plan]:
+    train.set_up_jax()  # Also in each of a cluster's workers.
     with train.corpus(args) as corpus:
-        plan = catalogue.plan(
+        yield catalogue.plan(
             args.study, corpus, size=args.size, recipe=args.config, overrides=args.overrides
         )
-        return _dry_run(plan, args.workdir) if args.dry_run else _run(plan, args.workdir)
 
 
 def _dry_run(plan: catalogue.Plan, workdir: Path) -> int:
@@ -38,19 +51,17 @@ def _dry_run(plan: catalogue.Plan, workdir: Path) -> int:
     return 0
 
 
-def _run(plan: catalogue.Plan, workdir: Path) -> int:
+def _run(plan: catalogue.Plan, workdir: Path, lost: dict[int, str]) -> int:
+    """Trains or reads each cell but the `lost` ones, which have failed on a cluster."""
     outcomes: list[cells.Trained | str] = []
-    with folder.claim(workdir, plan):
-        for number, cell in enumerate(plan.study.cells, start=1):
-            name = f"{cell.arm}: {cells.describe(cell)}"
-            print(f"Cell {number} of {len(plan.study.cells)}. {name}", file=sys.stderr)
-            try:
-                outcomes.append(cells.train(cells.prepare(plan, cell), workdir))
-            except Exception as error:  # It may be the user's code. The other cells still count.
-                outcomes.append(cells.failure(error))
-                print(f"It failed, and is left out: {outcomes[-1]}", file=sys.stderr)
-        folder.finish(workdir, plan, findings.tables(plan.study, outcomes))
-        report.publish_studies(workdir, only=plan.name)
+    for index, cell in enumerate(plan.study.cells):
+        name = f"{cell.arm}: {cells.describe(cell)}"
+        print(f"Cell {index + 1} of {len(plan.study.cells)}. {name}", file=sys.stderr)
+        outcomes.append(lost.get(index) or cells.attempt(plan, cell, workdir))
+        if isinstance(outcomes[-1], str):
+            print(f"It failed, and is left out: {outcomes[-1]}", file=sys.stderr)
+    folder.finish(workdir, plan, findings.tables(plan.study, outcomes))
+    report.publish_studies(workdir, only=plan.name)
     return int(any(isinstance(outcome, str) for outcome in outcomes))
 
 

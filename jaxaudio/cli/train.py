@@ -7,14 +7,14 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from jaxaudio import config
+from jaxaudio import cache, config
 from jaxaudio.cli import report
 from jaxaudio.data import dataset, sources, synthetic
 from jaxaudio.train import devices, fit, job
 
 
 def main(args: argparse.Namespace) -> int:
-    devices.use_all_cores()
+    set_up_jax()
     recipe = config.load(args.config, args.overrides)
     with corpus(args) as clips:
         ready = job.prepare(recipe, clips)
@@ -22,6 +22,11 @@ def main(args: argparse.Namespace) -> int:
     run = fit.fit(ready, args.workdir)
     report.publish_run(run, args.workdir)
     return int(run.results.accuracy.isna().any())  # A script must notice divergence too.
+
+
+def set_up_jax() -> None:
+    devices.use_all_cores()
+    cache.keep_programs()
 
 
 @contextlib.contextmanager

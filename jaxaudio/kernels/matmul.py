@@ -1,10 +1,12 @@
 """`conv_pool` as one matrix product, for GPUs, TPUs and CPUs without the fused kernel.
 
 Under `vmap`, a convolution with batched weights becomes a grouped convolution, which is slow
-everywhere. A matrix product just becomes a batched matrix product.
+everywhere. A matrix product just becomes a batched matrix product. With so few channels the cost is
+memory traffic, so what matters is how often the unpooled output is written and read.
 """
 
 import functools
+import itertools
 
 import jax
 import jax.numpy as jnp
@@ -12,6 +14,7 @@ from jaxtyping import Array, Float, Int
 
 # A banded kernel for p positions is mostly zeros once p is large: (p + 2) / 3 times the work.
 _MAX_PHASES = 8
+_MAX_DIRECT_TAPS = 9
 
 
 def conv_pool(
@@ -23,12 +26,27 @@ def conv_pool(
     pool_h, pool_w = pool
     pooled_h = (x.shape[1] - w.shape[0] + 1) // pool_h
     pooled_w = (x.shape[2] - w.shape[1] + 1) // pool_w
-    y = _convolve(x, w, pooled_h * pool_h, pooled_w * pool_w, min(pool_w, _MAX_PHASES))
+    if x.shape[-1] == 1 and w[..., 0].size <= _MAX_DIRECT_TAPS:
+        y = _multiply_add(x, w, pooled_h * pool_h, pooled_w * pool_w)
+    else:
+        y = _convolve(x, w, pooled_h * pool_h, pooled_w * pool_w, min(pool_w, _MAX_PHASES))
     windows = y.reshape(len(x), pooled_h, pool_h, pooled_w, pool_w, len(b))
     # Along the width first, so that a tie goes to the first position in row-major order.
     pooled = _max(_max(windows, 4, pool_w), 2, pool_h)
     # Bias and ReLU keep the order within a window, so they can wait until it is one value.
     return jax.nn.relu(pooled + b)
+
+
+def _multiply_add(
+    x: Float[Array, "batch in_h in_w 1"],
+    w: Float[Array, "kernel_h kernel_w 1 outputs"],
+    height: int,
+    width: int,
+) -> Float[Array, "batch height width outputs"]:
+    """Unlike a matrix product, this fuses with the pool, so its result is never written."""
+    taps = itertools.product(*map(range, w.shape[:2]))
+    products = (x[:, i : i + height, j : j + width] * w[i, j, 0] for i, j in taps)
+    return functools.reduce(jnp.add, products)
 
 
 def _convolve(

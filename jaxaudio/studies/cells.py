@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import filelock
 import jax
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from jaxaudio.studies.catalogue import Plan
 from jaxaudio.studies.design import Cell
 from jaxaudio.train import fit, job, tables
 from jaxaudio.train import plan as training
+from jaxaudio.train.folder import is_finished
 
 FOLDER = "cells"
 
@@ -43,6 +45,8 @@ def prepare(plan: Plan, cell: Cell) -> job.Job:
 def key(ready: job.Job) -> str:
     """The same for any study, and any seeds, that would train the same networks."""
     recipe = ready.config.to_dict() | {"num_seeds": None, "first_seed": None}
+    # Unset, these mean what a run did before they existed, so they must not change its key.
+    recipe["train"] = {name: value for name, value in recipe["train"].items() if value is not None}
     text = json.dumps([recipe, ready.fingerprint], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
@@ -59,9 +63,23 @@ def runs(ready: job.Job, workdir: Path) -> Iterator[tuple[job.Job, Path]]:
         first = last + 1
 
 
-def train(ready: job.Job, workdir: Path) -> Trained:
+def is_trained(ready: job.Job, workdir: Path) -> bool:
+    return all(is_finished(path) for _, path in runs(ready, workdir))
+
+
+def attempt(plan: Plan, cell: Cell, workdir: Path) -> Trained | str:
+    """The cell's results, or why it has none."""
+    try:
+        return _train(prepare(plan, cell), workdir)
+    except Exception as error:  # It may be the user's code. The other cells still count.
+        return failure(error)
+
+
+def _train(ready: job.Job, workdir: Path) -> Trained:
     """Raises a `UserError` if a network diverged, since the rest alone would flatter the cell."""
-    done = [fit.fit(*run) for run in runs(ready, workdir)]
+    # A second worker waits here, and then finds the work done.
+    with filelock.FileLock(workdir / FOLDER / key(ready) / ".lock"):
+        done = [fit.fit(*run) for run in runs(ready, workdir)]
     jax.clear_caches()  # Or every cell's compiled program would stay in memory.
 
     def table(name: str) -> pd.DataFrame:
@@ -80,7 +98,7 @@ def train(ready: job.Job, workdir: Path) -> Trained:
         "cell": key(ready),
         "growth": 1 + len(ready.copies),
         "train_clips": round(np.mean([len(fold.train) for fold in ready.folds])),
-        "weights": training.count_params(ready.trainer.model, shape),
+        "weights": training.measure(ready.trainer.model, shape)[0],
         "collapsed": len(tables.collapsed(predictions)),
     }
     return Trained(

@@ -13,7 +13,7 @@ import pandas as pd
 
 from jaxaudio.studies import cells
 from jaxaudio.studies.catalogue import Plan
-from jaxaudio.train import devices, folder, job, replica
+from jaxaudio.train import folder, job, replica
 from jaxaudio.train import plan as training
 
 _PASSES_PER_STEP = 2.7  # A forward and backward pass takes about this many forward ones.
@@ -48,7 +48,7 @@ def _seconds(ready: job.Job) -> float:
     held_out = max(len(fold.validation) + len(fold.test) for fold in ready.folds)
     epoch = (1 + len(ready.copies)) * trained * (_PASSES_PER_STEP * forward + augment)
     network = trainer.epochs * epoch + min(replica.EVALUATIONS, trainer.epochs) * held_out * forward
-    return _START_SECONDS + network * math.ceil(len(ready.replicas) / devices.capacity())
+    return _START_SECONDS + network * max(len(ready.replicas) / jax.device_count(), 1)
 
 
 def _time(function: Callable[..., Any], *args: Any) -> float:

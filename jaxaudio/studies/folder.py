@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from jaxaudio.errors import UserError
-from jaxaudio.studies import cells
+from jaxaudio.studies import cells, cluster
 from jaxaudio.studies.catalogue import Plan
 from jaxaudio.train import files, ownership
 
@@ -36,7 +36,7 @@ class Findings:
 def claim(workdir: Path, plan: Plan) -> Iterator[None]:
     """Holds a folder of studies on this data, unless it has this study with another config."""
     manifest = {"data": plan.corpus.name, "fingerprint": plan.corpus.fingerprint}
-    owned = [cells.FOLDER, _STUDIES, *(f"{table}.csv" for table in _TABLES)]
+    owned = [cells.FOLDER, cluster.FOLDER, _STUDIES, *(f"{table}.csv" for table in _TABLES)]
     with ownership.claim(workdir / MANIFEST, manifest, owned):
         if (path := _file(workdir, plan.name)).exists():
             stored = ownership.read_manifest(path)

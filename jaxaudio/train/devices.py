@@ -9,12 +9,14 @@ from typing import Any
 import jax
 import joblib
 import numpy as np
+import psutil
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
+from jaxtyping import Array, Int, Shaped
 
 _AXIS = "replica"
-_REPLICAS_PER_ACCELERATOR = 8
-_CACHED_VALUES = 2**17  # Inputs of about this many values keep every layer in a core's cache.
+_REPLICAS_PER_ACCELERATOR = 50  # Ten seeds on five folds.
+_CACHED_VALUES = 2**21  # About this many activations stay in a core's share of the cache.
 
 
 def use_all_cores() -> None:
@@ -26,26 +28,44 @@ def use_all_cores() -> None:
         jax.config.update("jax_num_cpu_devices", joblib.cpu_count())
 
 
+def on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
 def capacity() -> int:
-    """How many replicas train at once. A core takes one: more would only share its cache."""
-    return jax.device_count() * (1 if jax.default_backend() == "cpu" else _REPLICAS_PER_ACCELERATOR)
+    """The most replicas that train at once. A core takes one: more would only share its cache."""
+    return jax.device_count() * (1 if on_cpu() else _REPLICAS_PER_ACCELERATOR)
 
 
-def micro_batch(batch_size: int, *, example_size: int, num_params: int) -> int:
-    """How many clips should pass through the network together on this kind of device."""
-    if jax.default_backend() != "cpu":
+def memory() -> int:
+    """The bytes that training may use: of the host for all cores, or else of each accelerator."""
+    stats = jax.devices()[0].memory_stats()
+    return int(0.8 * stats["bytes_limit"] if stats else 0.5 * psutil.virtual_memory().total)
+
+
+def micro_batch(batch_size: int, *, activations: int, num_params: int) -> int:
+    """How many clips should pass through the network together, if each makes `activations`."""
+    if not on_cpu():
         return batch_size
     # Each micro-batch also reads and writes a whole gradient, which must not dominate.
-    most = max(max(_CACHED_VALUES, num_params) // example_size, 1)
-    return math.ceil(batch_size / math.ceil(batch_size / most))
+    most = max(max(_CACHED_VALUES, 4 * num_params) // activations, 1)
+    # Each costs about half a clip more than its size, and the last is padded.
+    sizes = range(1, min(most, batch_size) + 1)
+    return min(sizes, key=lambda size: math.ceil(batch_size / size) * (size + 0.5))
 
 
-def shareable(shape: tuple[int, ...]) -> np.ndarray:
-    """An empty float32 array, aligned so that all CPU devices can use it without a copy."""
-    size = 4 * math.prod(shape)
-    memory = np.empty(size + 64, np.uint8)
-    start = -memory.ctypes.data % 64
-    return memory[start : start + size].view(np.float32).reshape(shape)
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True, eq=False)
+class OnHost:
+    """An array too large for an accelerator. Indexing it in a program fetches just those rows."""
+
+    array: np.ndarray
+
+    def __getitem__(self, rows: Int[Array, " n"]) -> Shaped[Array, "n ..."]:
+        like = jax.ShapeDtypeStruct((len(rows), *self.array.shape[1:]), self.array.dtype)
+        return jax.pure_callback(
+            lambda rows: self.array[np.asarray(rows)], like, rows, vmap_method="expand_dims"
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,12 +76,10 @@ class Wave:
     size: int
 
     @classmethod
-    def for_replicas(cls, count: int) -> "Wave":
-        """The smallest wave that gets through `count` replicas in the fewest turns."""
-        devices = jax.devices()[:count]
-        waves = math.ceil(count / capacity())
-        width = math.ceil(count / (waves * len(devices)))
-        return cls(Mesh(np.array(devices), (_AXIS,)), width * len(devices))
+    def of(cls, size: int) -> "Wave":
+        """The smallest wave that holds `size` replicas."""
+        devices = jax.devices()[:size]
+        return cls(Mesh(np.array(devices), (_AXIS,)), math.ceil(size / len(devices)) * len(devices))
 
     def map(self, function: Callable[..., Any]) -> Any:
         """Jits `function` over a leading replica axis of all but its last, shared, argument."""

@@ -12,9 +12,12 @@ import jax
 import numpy as np
 import tqdm
 
-from jaxaudio.train import devices, files, folder, plan, replica, tables
+from jaxaudio.train import devices, files, folder, plan, program, schedule, tables
 from jaxaudio.train.job import Job
-from jaxaudio.train.replica import State
+from jaxaudio.train.replica import Replica, State
+
+Pair = tuple[int, int]  # A seed, and a fold's place.
+Checkpoint = tuple[State, float]  # With the training time so far.
 
 _CHUNK_SECONDS = 2.0  # The most work that a kill loses, unless one epoch takes longer.
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
@@ -28,9 +31,10 @@ def fit(job: Job, workdir: Path) -> folder.Run:
             for seed, fold, state, seconds in _train(job, workdir / folder.PROGRESS):
                 weights = folder.replica_file(workdir / folder.WEIGHTS, seed, fold)
                 files.write_arrays(weights, _by_name(state.params))
-                history, logits = jax.device_get((state.history, state.test_logits))
+                # Copies, since a view would keep its whole wave in memory.
+                history, logits = np.array(state.history), np.array(state.test_logits)
                 outcomes.append(tables.Outcome(seed, fold, history, logits, seconds))
-            found = tables.make(job, outcomes)
+            found = tables.make(job, sorted(outcomes, key=lambda o: (o.seed, o.fold)))
             folder.finish(workdir, found, tables.worst_waves(job, found["predictions"]))
         with contextlib.suppress(FileNotFoundError):
             shutil.rmtree(workdir / folder.PROGRESS)
@@ -39,48 +43,57 @@ def fit(job: Job, workdir: Path) -> folder.Run:
 
 def _train(job: Job, progress: Path) -> Iterator[tuple[int, int, State, float]]:
     """Yields each replica's seed, fold, final state and training time."""
-    pairs, epochs = job.replicas, job.trainer.epochs
-    wave = devices.Wave.for_replicas(len(pairs))
+    # Fold by fold, since a wave waits for its largest fold.
+    pairs, epochs = sorted(job.replicas, key=lambda pair: pair[::-1]), job.trainer.epochs
     labels = np.searchsorted(job.classes, job.clips.label.tolist()).astype(np.int32)
     online = job.trainer.augment is not None
     arrays, folds = plan.expand(
         job.config, job.waves, labels, job.folds, job.copies, keep_waves=online
     )
-    clips = replica.Clips(*wave.share(arrays))
-    init = wave.map(functools.partial(replica.init, job.trainer))
+
+    @functools.lru_cache(2 * devices.capacity())
+    def replica(pair: Pair) -> Replica:
+        return jax.device_get(plan.replica(*pair, folds))
 
     # Compiled ahead, so that neither the training time nor the time left includes compiling.
-    replicas = wave.stack([plan.replica(0, 0, folds)])
-    states = init(replicas, clips)
-    run = wave.map(functools.partial(replica.run, job.trainer))
-    run = run.lower(states, replicas, states.epoch, clips).compile()
+    compiled = program.build(job.trainer, replica(pairs[0]), arrays, len(pairs))
+    size, (blank,) = compiled.wave.size, compiled.init([replica(pairs[0])])
 
-    blank = wave.unstack(states)[0]
     paths = {pair: folder.replica_file(progress, *pair) for pair in pairs}
     done = sum(int(_restore(path, blank)[0].epoch) for path in paths.values())
     title = f"{'Resuming' if done else 'Training'} {len(pairs)} networks"
+    held: dict[Pair, Checkpoint] = {}
+    unsaved: dict[Pair, Checkpoint] = {}
     chunk = 1
     with tqdm.tqdm(desc=title, total=len(pairs) * epochs, initial=done, bar_format=_BAR) as bar:
-        for first in range(0, len(pairs), wave.size):
-            members = pairs[first : first + wave.size]
-            replicas = wave.stack([plan.replica(*pair, folds) for pair in members])
-            fresh = zip(members, wave.unstack(init(replicas, clips)), strict=False)
-            saved = {pair: _restore(paths[pair], state) for pair, state in fresh}
-            while min(state.epoch for state, _ in saved.values()) < epochs:
-                states = wave.stack([state for state, _ in saved.values()])
-                until = wave.stack([np.minimum(s.epoch + chunk, epochs) for s, _ in saved.values()])
-                began = time.perf_counter()
-                advanced = wave.unstack(run(states, replicas, until, clips))
-                took = time.perf_counter() - began
-                gains = []
-                for pair, state in zip(members, advanced, strict=False):
-                    before, seconds = saved[pair]
-                    saved[pair] = state, seconds + took
-                    files.write_arrays(paths[pair], _by_name(saved[pair]))
-                    gains.append(int(state.epoch - before.epoch))
-                bar.update(sum(gains))
-                chunk = int(np.clip(max(gains) * _CHUNK_SECONDS / took, 1, epochs))
-            yield from ((*pair, *saved[pair]) for pair in members)
+        while pairs:
+            while new := [p for p in schedule.candidates(pairs, size) if p not in held][:size]:
+                for pair, state in zip(new, compiled.init([*map(replica, new)]), strict=True):
+                    held[pair] = _restore(paths[pair], state)
+            members = schedule.turn({p: int(state.epoch) for p, (state, _) in held.items()}, size)
+            states = [held[pair][0] for pair in members]
+            until = [min(int(state.epoch) + chunk, epochs) for state in states]
+            began = time.perf_counter()
+            running = compiled.start(states, [*map(replica, members)], until)
+            _save(paths, unsaved)  # The last chunk's, while the devices work on this one.
+            advanced = compiled.wave.unstack(running)
+            took = time.perf_counter() - began
+
+            gains = [end - int(state.epoch) for end, state in zip(until, states, strict=True)]
+            bar.update(sum(gains))
+            chunk = int(np.clip(max(gains) * _CHUNK_SECONDS / took, 1, epochs))
+            for pair, state, gain in zip(members, advanced, gains, strict=False):
+                held[pair] = unsaved[pair] = state, held[pair][1] + (took if gain else 0)
+                if state.epoch == epochs:
+                    pairs.remove(pair)
+                    yield *pair, *held.pop(pair)
+        _save(paths, unsaved)
+
+
+def _save(paths: dict[Pair, Path], unsaved: dict[Pair, Checkpoint]) -> None:
+    while unsaved:
+        pair, checkpoint = unsaved.popitem()
+        files.write_arrays(paths[pair], _by_name(checkpoint))
 
 
 def _by_name(tree: Any) -> dict[str, Any]:
@@ -88,7 +101,7 @@ def _by_name(tree: Any) -> dict[str, Any]:
     return {jax.tree_util.keystr(path, simple=True, separator="/"): leaf for path, leaf in leaves}
 
 
-def _restore(path: Path, fresh: State) -> tuple[State, float]:
+def _restore(path: Path, fresh: State) -> Checkpoint:
     """The saved state and its training time, or else the fresh state and no time."""
     start = fresh, 0.0
     if not path.exists():

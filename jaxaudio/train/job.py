@@ -3,11 +3,9 @@
 import dataclasses
 import hashlib
 import itertools
-import math
 
 import numpy as np
 import pandas as pd
-import psutil
 from jaxtyping import Float
 from ml_collections import ConfigDict, FrozenConfigDict
 
@@ -18,6 +16,8 @@ from jaxaudio.data import dataset, splits
 from jaxaudio.errors import UserError
 from jaxaudio.train import plan
 from jaxaudio.train.replica import Trainer
+
+_MAX_SAMPLES = 2**27  # 46 minutes at 48 kHz.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,8 +59,6 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
     config, samples = _follow_data(config, clips)
     shape = plan.feature_shape(config, samples)
     copies, online = policy.copies(config, samples), policy.online(config, samples)
-    stored = math.prod(shape) + (samples if online else 0)
-    _check_memory(corpus.name, config, len(clips), len(clips) * (samples + stored))
     trainer = plan.trainer(
         models.classifier(config, len(classes)),
         shape,
@@ -68,6 +66,7 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
         batch_size=min(config.train.batch_size, (1 + len(copies)) * len(clips)),
         learning_rate=config.train.learning_rate,
         augment=plan.featurize(config, online) if online else None,
+        dtype=config.train.dtype or "float32",
     )
 
     waves, sounds = corpus.decode(sample_rate=config.data.sample_rate, samples=samples)
@@ -82,9 +81,6 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
         validation_fraction=config.data.validation_fraction,
         train_fraction=config.data.train_fraction,
     )
-    added = len(copies) * len(splits.trained_on(made.folds))
-    count = len(clips) + added
-    _check_memory(corpus.name, config, count, len(clips) * samples + count * stored)
     sides = [[side.tolist() for side in fold[1:]] for fold in made.folds]
     identity = ascii((corpus.fingerprint, sides, own_code(config)))
     return Job(
@@ -107,21 +103,15 @@ def _follow_data(config: FrozenConfigDict, clips: pd.DataFrame) -> tuple[FrozenC
     resolved = ConfigDict(config)
     rate = resolved.data.sample_rate = config.data.sample_rate or dataset.natural_rate(clips)
     samples = max(round((config.data.clip_seconds or dataset.natural_seconds(clips)) * rate), 1)
+    if samples > _MAX_SAMPLES:
+        raise UserError(
+            f"A clip of {samples / rate:g} s at {rate} Hz has {samples:,} samples; the limit is "
+            f"{_MAX_SAMPLES:,}. Lower config.data.clip_seconds or config.data.sample_rate."
+        )
     if config.data.clip_seconds is None:
         samples = plan.long_enough(FrozenConfigDict(resolved), samples)
     resolved.data.clip_seconds = samples / rate
     return FrozenConfigDict(resolved), samples
-
-
-def _check_memory(name: str, config: FrozenConfigDict, count: int, floats: int) -> None:
-    needed, limit = 4 * floats, psutil.virtual_memory().total / 2
-    if needed > limit:
-        raise UserError(
-            f"{name}: {count} clips of {config.data.clip_seconds:g} s at {config.data.sample_rate} "
-            f"Hz need {needed / 2**30:.1f} GiB. The limit is half of this machine's memory, "
-            f"{limit / 2**30:.1f} GiB. Lower config.data.clip_seconds or config.data.sample_rate, "
-            "or add fewer augmented copies."
-        )
 
 
 def _notes(config: FrozenConfigDict, clips: pd.DataFrame) -> list[str]:

@@ -1,33 +1,40 @@
 """From a config and a data set to the arguments of the pure training functions."""
 
-import itertools
+import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import joblib
 import numpy as np
 import optax
 from jaxtyping import Float, Int
 from ml_collections import FrozenConfigDict
 
-from jaxaudio import models
+from jaxaudio import cache, models
 from jaxaudio.augment.policy import Transform
 from jaxaudio.data.splits import Fold, trained_on
 from jaxaudio.errors import UserError
 from jaxaudio.models.convnet import InputTooSmall
+from jaxaudio.models.frontends import Raw
 from jaxaudio.train import devices
 from jaxaudio.train.replica import PADDING, SIDES, Replica, Trainer
 
 MAX_PARAMS = 50_000_000
 
 
-def count_params(model: nn.Module, example_shape: tuple[int, ...]) -> int:
+def measure(model: nn.Module, example_shape: tuple[int, ...]) -> tuple[int, int]:
+    """How many weights a network has, and how many values one example makes in its modules."""
     batch = jax.ShapeDtypeStruct((1, *example_shape), jnp.float32)
-    shapes = jax.eval_shape(model.init, jax.random.PRNGKey(0), batch)
-    return sum(leaf.size for leaf in jax.tree.leaves(shapes))
+    init = functools.partial(model.init, mutable=True, capture_intermediates=True)
+    shapes = jax.eval_shape(init, jax.random.PRNGKey(0), batch)
+    made = [batch, shapes.pop("intermediates")]
+    weights, values = (sum(leaf.size for leaf in jax.tree.leaves(t)) for t in (shapes, made))
+    return weights, values
 
 
 def feature_shape(config: FrozenConfigDict, samples: int) -> tuple[int, ...]:
@@ -40,7 +47,7 @@ def long_enough(config: FrozenConfigDict, samples: int) -> int:
     """`samples`, doubled if need be until the network can take a clip of that length."""
     for doublings in range(12):
         try:
-            count_params(models.classifier(config, 2), feature_shape(config, samples << doublings))
+            measure(models.classifier(config, 2), feature_shape(config, samples << doublings))
         except InputTooSmall:
             continue
         return samples << doublings
@@ -55,17 +62,17 @@ def trainer(
     batch_size: int,
     learning_rate: float,
     augment: Transform | None = None,
+    dtype: str = "float32",
 ) -> Trainer:
-    num_params = count_params(model, example_shape)
+    num_params, activations = measure(model, example_shape)
     if num_params > MAX_PARAMS:
         raise UserError(
             f"The network would have {num_params:,} weights; the limit is {MAX_PARAMS:,}. Raise "
             "config.model.depth or config.model.pool, or lower config.data.clip_seconds."
         )
-    size = math.prod(example_shape)
-    micro_batch = devices.micro_batch(batch_size, example_size=size, num_params=num_params)
+    micro_batch = devices.micro_batch(batch_size, activations=activations, num_params=num_params)
     optimizer = optax.adam(learning_rate, eps=1e-7)
-    return Trainer(model, optimizer, epochs, batch_size, micro_batch, augment)
+    return Trainer(model, optimizer, epochs, batch_size, micro_batch, augment, dtype)
 
 
 def featurize(config: FrozenConfigDict, augment: Transform) -> Transform:
@@ -89,21 +96,44 @@ def expand(
     """
     copied = trained_on(folds)
     sources = np.concatenate([np.arange(len(waves)), *[copied] * len(copies)])
-    features = devices.shareable((len(sources), *feature_shape(config, waves.shape[1])))
-    kept = devices.shareable((len(sources), waves.shape[1])) if keep_waves else None
-    frontend = jax.jit(models.frontend(config).apply)
-    for row, wave in enumerate(itertools.chain(waves, _copies(waves, copied, copies))):
-        features[row] = frontend({}, wave)  # Clip by clip, so that it stays in cache.
-        if kept is not None:
-            kept[row] = wave
     grown = [fold._replace(train=np.flatnonzero(np.isin(sources, fold.train))) for fold in folds]
-    return (features, labels[sources], kept), grown
+    if copies:
+        waves = _with_copies(waves, copied, copies)
+    frontend = models.frontend(config)
+    if type(frontend) is Raw:  # A second file would hold the same samples.
+        features = waves[..., None]
+    else:
+        apply, shape = jax.jit(frontend.apply), feature_shape(config, waves.shape[1])
+        features = _rows("The clips' features", len(waves), shape, lambda i: apply({}, waves[i]))
+    return (features, labels[sources], waves if keep_waves else None), grown
 
 
-def _copies(waves: np.ndarray, copied: np.ndarray, copies: Sequence[Transform]) -> Iterator[Any]:
-    for number, copy in enumerate(copies):
-        keys = np.asarray(jax.random.split(jax.random.PRNGKey(number), len(waves)))
-        yield from map(jax.jit(copy), keys[copied], (waves[clip] for clip in copied))
+def _with_copies(waves: np.ndarray, copied: np.ndarray, copies: Sequence[Transform]) -> np.ndarray:
+    keys = [jax.random.split(jax.random.PRNGKey(n), len(waves)) for n in range(len(copies))]
+    keys, jitted = jax.device_get(keys), [jax.jit(copy) for copy in copies]
+
+    def row(i: int) -> Any:
+        if i < len(waves):
+            return waves[i]
+        number, place = divmod(i - len(waves), len(copied))
+        return jitted[number](keys[number][copied[place]], waves[copied[place]])
+
+    count = len(waves) + len(copies) * len(copied)
+    return _rows("The clips and their augmented copies", count, waves.shape[1:], row)
+
+
+def _rows(what: str, count: int, shape: tuple[int, ...], row: Callable[[int], Any]) -> np.ndarray:
+    """Computes clip by clip, which stays in cache, on all cores, and into a mapped file."""
+    size = 4 * math.prod(shape)
+
+    def fill(put: cache.Put) -> None:
+        def write(i: int) -> None:
+            put(i * size, np.asarray(row(i), np.float32).tobytes())
+
+        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
+            list(pool.map(write, range(count)))
+
+    return cache.mapped(count * size, fill, what=what).view(np.float32).reshape(count, *shape)
 
 
 def replica(seed: int, fold: int, folds: Sequence[Fold]) -> Replica:

@@ -30,6 +30,7 @@ class Trainer:
             sum over its micro-batches, so this changes speed and memory, not the mathematics.
         augment: From a key and a training clip's waveform to its features, if they are to be
             drawn afresh in each epoch.
+        dtype: What the network computes in. Weights, their updates and the loss stay float32.
     """
 
     model: nn.Module
@@ -38,14 +39,18 @@ class Trainer:
     batch_size: int
     micro_batch: int
     augment: Callable[[PRNGKeyArray, Array], Array] | None = None
+    dtype: str = "float32"
 
 
 class Clips(NamedTuple):
-    """The whole data set, resident on the device. Only `Trainer.augment` needs `waves`."""
+    """The whole data set. Only `Trainer.augment` needs `waves`.
 
-    features: Float[Array, "clips ..."]
-    labels: Int[Array, " clips"]
-    waves: Float[Array, "clips samples"] | None = None
+    `features` and `waves` are arrays on the device, or anything else that clip numbers can index.
+    """
+
+    features: Any
+    labels: Any
+    waves: Any = None
 
 
 class Replica(NamedTuple):
@@ -73,7 +78,8 @@ class State(NamedTuple):
 
 
 def init(trainer: Trainer, replica: Replica, clips: Clips) -> State:
-    logits, variables = trainer.model.init_with_output(replica.key, clips.features[:1])
+    example = clips.features[replica.train[:1]]
+    logits, variables = trainer.model.init_with_output(replica.key, example)
     return State(
         epoch=jnp.int32(0),
         params=variables["params"],
@@ -178,7 +184,8 @@ def _logits(
     else:
         keys = jax.vmap(functools.partial(jax.random.fold_in, key))(indices)
         inputs = jax.vmap(trainer.augment)(keys, clips.waves[indices])
-    return jnp.asarray(trainer.model.apply({"params": params}, inputs))
+    params, inputs = optax.tree.cast((params, inputs), trainer.dtype)
+    return jnp.asarray(trainer.model.apply({"params": params}, inputs), jnp.float32)
 
 
 def _totals(

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 
+import pandas as pd
 from absl import flags
 
 from jaxaudio.cli import main
@@ -24,3 +25,8 @@ def process(*args, **env):
 def digests(folder, pattern="*"):
     files = filter(os.path.isfile, folder.rglob(pattern))
     return {f.relative_to(folder): hashlib.sha256(f.read_bytes()).hexdigest() for f in files}
+
+
+def timeless(workdir):
+    tables = {file.name: pd.read_csv(file) for file in workdir.glob("*.csv")}
+    return {k: t.drop(columns="train_seconds", errors="ignore").to_csv() for k, t in tables.items()}

@@ -6,7 +6,7 @@ import time
 import pandas as pd
 import pytest
 
-from tests.cli.commands import digests, jaxaudio, process
+from tests.cli.commands import digests, jaxaudio, process, timeless
 
 STUDY = """
 from jaxaudio.studies import Cell, Figure, Study
@@ -45,11 +45,6 @@ def finished(tmp_path_factory, args):
     return workdir
 
 
-def timeless(workdir):
-    tables = {file.name: pd.read_csv(file) for file in workdir.glob("*.csv")}
-    return {k: t.drop(columns="train_seconds", errors="ignore").to_csv() for k, t in tables.items()}
-
-
 def test_a_failing_cell_is_reported_and_the_others_count(finished, capsys):
     cells = pd.read_csv(finished / "cells.csv")
     assert cells.accuracy.notna().tolist() == [True, False, True]
@@ -84,7 +79,7 @@ def test_more_seeds_add_only_the_new_work(finished, args, tmp_path, capsys):
     assert (out.count("(reused)"), out.count("will fail"), "0:00:00 (h" in out) == (2, 1, True)
     assert jaxaudio(*args, "--workdir", workdir, "--config.num_seeds=3") == 1
     assert digests(finished / "cells").items() < digests(workdir / "cells").items()
-    assert sorted(path.name for path in workdir.glob("cells/*/*")) == [
+    assert sorted(path.name for path in workdir.glob("cells/*/seeds*")) == [
         *["seeds0-1"] * 2,
         *["seeds2-2"] * 2,
     ]

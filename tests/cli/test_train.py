@@ -83,9 +83,9 @@ def test_a_folder_in_use_or_with_other_results_is_refused(finished, tones, tmp_p
 
 def test_a_killed_and_an_interrupted_run_resume_to_the_same_bits(finished, tones, tmp_path):
     args = "train", tones, *SMALL, "--workdir", tmp_path
-    for how, status, seed in [(signal.SIGKILL, -9, 0), (signal.SIGINT, 130, 1)]:
+    for how, status, fold in [(signal.SIGKILL, -9, 1), (signal.SIGINT, 130, 4)]:
         running = process(*args)
-        while running.poll() is None and not list(tmp_path.glob(f"progress/seed{seed}*")):
+        while running.poll() is None and not list(tmp_path.glob(f"progress/seed?-fold{fold}*")):
             time.sleep(0.001)
         running.send_signal(how)
         assert "Traceback" not in running.communicate()[1]
@@ -178,3 +178,15 @@ def test_mel_trains_with_copies_and_fresh_augmentation_together(tones, tmp_path,
     options = [f"--config.{key}={value}" for key, value in keys.items()]
     assert jaxaudio("train", tones, "--config=thesis_mel", *options, "--workdir", tmp_path) == 0
     assert "Accuracy: 1.000" in capsys.readouterr().out
+
+
+def test_training_compiles_once_for_all_seeds_and_folds_and_then_not_at_all(tones, tmp_path):
+    def log(name):
+        env = {"JAX_LOG_COMPILES": "1", "JAX_COMPILATION_CACHE_DIR": ""}
+        env |= {"JAXAUDIO_CACHE": str(tmp_path / "cache"), "CXX": "none"}  # Saves building it.
+        return process("train", tones, *SMALL, "--workdir", tmp_path / name, **env).communicate()[1]
+
+    first, second = log("first"), log("second")
+    hit, compiled = "cache hit for 'jit_mapped'", "Finished XLA compilation of jit(mapped)"
+    assert first.count(compiled) == 2 > first.count(hit)  # One to begin, and one to train.
+    assert second.count(hit) == 2

@@ -37,7 +37,7 @@ def test_the_full_grid_has_the_thesis_best_networks_and_none_too_large(rate, sec
     base, study = full("pool_size", rate, seconds)
     assert {"model.pool": pool, "model.depth": depth} in [cell.changes for cell in study.cells]
     shallowest = models.classifier(config.change(base, study.cells[0].changes), 10)
-    assert plan.count_params(shallowest, (int(rate * seconds), 1)) < plan.MAX_PARAMS
+    assert plan.measure(shallowest, (int(rate * seconds), 1))[0] < plan.MAX_PARAMS
 
 
 def test_the_full_schedules_are_the_thesis():

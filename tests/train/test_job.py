@@ -62,7 +62,7 @@ def test_the_fingerprint_follows_the_audio_not_the_place(tones, tmp_path):
 @pytest.mark.parametrize(
     "overrides,message",
     [
-        ({"data__clip_seconds": 3600.0, "data__sample_rate": 2_000_000}, "half of this machine"),
+        ({"data__clip_seconds": 3600.0, "data__sample_rate": 2_000_000}, "limit is 134,217,728"),
         ({"data__clip_seconds": 30.0, "model__pool": 1}, "the limit is 50,000,000"),
         ({"model__name": "resnet"}, "Cannot build config.model.name='resnet'"),
     ],
