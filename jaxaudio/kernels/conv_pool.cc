@@ -3,6 +3,8 @@
 // Under vmap every array gains the same leading axes; each index into them is one independent call.
 #include "conv_pool.h"
 
+#include <cmath>
+
 #include "xla/ffi/api/ffi.h"
 
 namespace ffi = xla::ffi;
@@ -12,14 +14,15 @@ namespace {
 using In = ffi::Buffer<ffi::F32>;
 using Out = ffi::ResultBuffer<ffi::F32>;
 using Winners = ffi::Buffer<ffi::S32>;
-using Layout = ffi::Span<const int32_t>;  // pool_h, pool_w, and a patch's rows and cells across.
+using Layout = ffi::Span<const int32_t>;  // pool_h, pool_w, a patch's rows and across, and relu.
 
 // Calls f(shape, at) for each call, where at(array) points to that call's part of an array.
 template <class F>
 ffi::Error ForEachCall(const In& x, const In& w, const Winners& winners, Layout layout, F f) {
   const auto xs = x.dimensions().last(4), ws = w.dimensions().last(4);
   const conv_pool::Shape s{int(xs[0]), int(xs[1]), int(xs[2]), int(xs[3]), int(ws[0]),
-                           int(ws[3]), layout[0],  layout[1],  layout[2],  layout[3]};
+                           int(ws[3]), layout[0],  layout[1],  layout[2],  layout[3],
+                           layout[4] ? 0.f : -INFINITY};
   if (winners.dimensions().back() != s.all_words)
     return ffi::Error::InvalidArgument("The winners do not fit this build of conv_pool.");
   const size_t calls = winners.element_count() / s.all_words;

@@ -22,6 +22,7 @@ def conv_pool(
     b: Float[Array, " outputs"],
     pool: int | tuple[int, ...],
     *,
+    relu: bool = True,
     form: Form | None = None,
 ) -> Float[Array, "batch *pooled outputs"]:
     """`max_pool(relu(convolution(x, w) + b))` along one or two axes, without padding.
@@ -34,6 +35,7 @@ def conv_pool(
         w: The kernel.
         b: The bias.
         pool: The window's size, for all axes or for each. 1 means no pooling.
+        relu: Without it, any other rising activation can follow the pool.
         form: How to compute it; by default, the fastest way. What the fused kernel does not
             support takes the matmul form.
     """
@@ -51,10 +53,10 @@ def conv_pool(
     if not all(1 <= p <= n - k + 1 for n, k, p in zip(x.shape[1:], w.shape, window, strict=False)):
         raise ValueError(f"Kernel {w.shape} and pool {pool} leave nothing of input {x.shape}.")
     if rank == 1:
-        return conv_pool(x[:, None], w[None], b, (1, *window), form=form)[:, 0]
+        return conv_pool(x[:, None], w[None], b, (1, *window), relu=relu, form=form)[:, 0]
 
     pair = (window[0], window[1])
     form = form or default_form()
     if form == "fused" and not (fused.supports(x, w, b, pair) and build.load()):
         form = "matmul"
-    return _FORMS[form](x, w, b, pair)
+    return _FORMS[form](x, w, b, pair, relu)

@@ -22,6 +22,7 @@ def conv_pool(
     w: Float[Array, "kernel_h kernel_w inputs outputs"],
     b: Float[Array, " outputs"],
     pool: tuple[int, int],
+    relu: bool,
 ) -> Float[Array, "batch pooled_h pooled_w outputs"]:
     pool_h, pool_w = pool
     pooled_h = (x.shape[1] - w.shape[0] + 1) // pool_h
@@ -34,7 +35,7 @@ def conv_pool(
     # Along the width first, so that a tie goes to the first position in row-major order.
     pooled = _max(_max(windows, 4, pool_w), 2, pool_h)
     # Bias and ReLU keep the order within a window, so they can wait until it is one value.
-    return jax.nn.relu(pooled + b)
+    return jax.nn.relu(pooled + b) if relu else pooled + b
 
 
 def _multiply_add(

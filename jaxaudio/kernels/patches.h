@@ -14,6 +14,7 @@ using namespace simd;
 // and holds whole pooling windows.
 struct Shape {
   int batch, height, width, in, kernel_h, out, pool_h, pool_w, rows, across;
+  float floor;  // Of the output: 0 for ReLU, or minus infinity for none.
   int pooled_h = (height - kernel_h + 1) / pool_h, pooled_w = (width - 2) / pool_w;
   int cells = rows * across;
   // What a patch reads of x and writes of y. In lanes, a row is padded to whole transposes.

@@ -37,7 +37,7 @@ NOINLINE void Pool(const Shape s, int c, Floats* y, int32_t* winners, Cell cell)
         for (int i = 0; i < pool_h; ++i)
           for (int j = 0; j < span; j += 4) Put(z + i * span + j, 1, cell(row + i, column + j / 4));
         for (int left = 0; left < span; left += pool_w, to += s.out, word += LANES) {
-          Floats best = {}, total = z[left];  // ReLU is one more candidate: place 0, of value 0.
+          Floats best = Floats{} + s.floor, total = z[left];  // ReLU is candidate number 0.
           Ints where = {};
           for (int i = 0; i < pool_h; ++i) {
             for (int j = 0; j < pool_w; ++j) {

@@ -10,9 +10,11 @@ def conv_pool(
     w: Float[Array, "kernel_h kernel_w inputs outputs"],
     b: Float[Array, " outputs"],
     pool: tuple[int, int],
+    relu: bool,
 ) -> Float[Array, "batch pooled_h pooled_w outputs"]:
     y = jax.lax.conv_general_dilated(
         x, w, (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
     )
     window = (1, *pool, 1)
-    return jax.lax.reduce_window(jax.nn.relu(y + b), -jnp.inf, jax.lax.max, window, window, "VALID")
+    y = jax.nn.relu(y + b) if relu else y + b
+    return jax.lax.reduce_window(y, -jnp.inf, jax.lax.max, window, window, "VALID")

@@ -29,7 +29,7 @@ int main(int, char** argv) {
         between(1, 3), kernel_h - 1 + pool_h + (flat ? 0 : between(0, 9)),
         2 + pool_w + between(0, flat ? 300 : 40), between(0, 2) ? between(1, 35) : 1, kernel_h,
         between(1, 27), pool_h, pool_w, pool_h * (flat ? 1 : between(1, 3)),
-        std::lcm(4, pool_w) / 4 * between(1, 7)};
+        std::lcm(4, pool_w) / 4 * between(1, 7), between(0, 3) ? 0.f : -INFINITY};
     const Array x = integers(s.batch * s.height * s.width * s.in, 1), b = integers(s.out, 24);
     const Array w = integers(kernel_h * 3 * s.in * s.out, 24);
     const Array dy = integers(s.batch * s.pooled_h * s.pooled_w * s.out, 1);
@@ -40,7 +40,7 @@ int main(int, char** argv) {
     std::thread(conv_pool::Backward, s, x.data(), w.data(), winners.data(), dy.data(),
                 wants_dx ? dx.data() : nullptr, dw.data(), db.data()).join();
 
-    Array want_y(y.size()), want_dx(x.size()), want_dw(w.size()), want_db(b.size());
+    Array want_y(y.size(), s.floor), want_dx(x.size()), want_dw(w.size()), want_db(b.size());
     for (int o = 0; o < int(y.size()); ++o) {
       const int c = o % s.out, column = o / s.out % s.pooled_w;
       const int row = o / s.out / s.pooled_w % s.pooled_h, n = o / s.out / s.pooled_w / s.pooled_h;

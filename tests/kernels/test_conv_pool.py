@@ -25,9 +25,9 @@ def integers(rng, *shapes):
     return [jnp.asarray(unit * rng.integers(-2, 3, shape), jnp.float32) for shape, unit in arrays]
 
 
-def value_and_grads(form, pool, argnums=(0, 1, 2)):
+def value_and_grads(form, pool, argnums=(0, 1, 2), relu=True):
     def loss(x, w, b):
-        y = conv_pool(x, w, b, pool, form=form)
+        y = conv_pool(x, w, b, pool, relu=relu, form=form)
         return (y * (jnp.arange(y.size).reshape(y.shape) % 5 - 2)).sum(), y
 
     return jax.grad(loss, argnums, has_aux=True)
@@ -86,6 +86,14 @@ def test_forms_agree_exactly_even_on_ties(form, case):
     assert_same(jax.jit(value_and_grads(form, pool))(*args), ((dx, dw, db), y))
     # Without a gradient for x, the fused kernel takes another path.
     assert_same(jax.jit(value_and_grads(form, pool, (1, 2)))(*args), ((dw, db), y))
+
+
+@pytest.mark.parametrize("form", FAST)
+def test_forms_agree_without_relu(form):
+    args = integers(np.random.default_rng(1), (2, 14, 23, 3), (3, 3, 3, 5), (5,))
+    got, want = (jax.jit(value_and_grads(f, 3, relu=False))(*args) for f in (form, "reference"))
+    assert_same(got, want)
+    assert want[1].min() < 0
 
 
 @pytest.mark.parametrize("form", FAST)
