@@ -1,4 +1,4 @@
-"""The STFT and the mel spectrogram, as librosa defines them, but with time as the first axis."""
+"""The STFT, the mel spectrogram and PCEN as librosa defines them, but with time first."""
 
 import functools
 
@@ -9,14 +9,41 @@ from jaxtyping import Array, Bool, Complex, Float
 
 # Slaney's mel scale: linear up to 1 kHz, which is 15 mels; then 27 mels to each factor of 6.4.
 _BREAK_HZ, _BREAK_MEL, _LOG_STEP = 1000.0, 15.0, np.log(6.4) / 27
+_FILTER_GROUPS = 8
+
+
+class WindowTooLong(ValueError):
+    """A longer signal would cure it."""
+
+
+def check_window(name: str, size: int, most: int, unit: str = "samples") -> None:
+    if size > most:
+        raise WindowTooLong(f"{name} is {size} {unit}, more than the clip's {most}. Lower {name}.")
+
+
+def top_hz(sample_rate: int, low_hz: float, high_hz: float | None) -> float:
+    """`high_hz`, or else half the sample rate, after checking the range."""
+    top = sample_rate / 2 if high_hz is None else high_hz
+    if top > sample_rate / 2:
+        raise ValueError(
+            f"high_hz is {top:g}, above half the sample rate, {sample_rate / 2:g}. Lower high_hz."
+        )
+    if not 0 <= low_hz < top:
+        raise ValueError(f"low_hz is {low_hz:g}, outside 0 to {top:g} Hz. Change low_hz.")
+    return float(top)
+
+
+def frames(
+    signal: Float[Array, "samples *rest"], size: int, hop: int
+) -> Float[Array, "frames size *rest"]:
+    """Every whole stretch of `size` samples that starts at a multiple of `hop`."""
+    starts = jnp.arange(0, len(signal) - size + 1, hop)
+    return jax.vmap(lambda start: jax.lax.dynamic_slice_in_dim(signal, start, size))(starts)
 
 
 def stft(wave: Float[Array, " samples"], *, n_fft: int, hop: int) -> Complex[Array, "frames bins"]:
     """Hann-windowed frames centred on every `hop`-th sample, with zeros beyond the ends."""
-    padded = jnp.pad(wave, n_fft // 2)
-    starts = jnp.arange(0, len(padded) - n_fft + 1, hop)
-    frames = jax.vmap(lambda start: jax.lax.dynamic_slice(padded, [start], [n_fft]))(starts)
-    return jnp.fft.rfft(frames * _hann(n_fft))
+    return jnp.fft.rfft(frames(jnp.pad(wave, n_fft // 2), n_fft, hop) * hann(n_fft))
 
 
 def istft(
@@ -24,7 +51,7 @@ def istft(
 ) -> Float[Array, " samples"]:
     """The signal whose `stft` is nearest to the `present` frames. `hop` must divide `n_fft`."""
     n_fft = 2 * (spectrum.shape[1] - 1)
-    window = present[:, None] * _hann(n_fft)
+    window = present[:, None] * hann(n_fft)
 
     def overlap_add(frames: Array) -> Array:
         # A sum of shifted slices, which is much faster than a scatter.
@@ -36,32 +63,100 @@ def istft(
     return overlap_add(jnp.fft.irfft(spectrum) * window) / jnp.where(weight > 0, weight, 1)
 
 
-def _hann(size: int) -> Float[np.ndarray, " size"]:
+def hann(size: int) -> Float[np.ndarray, " size"]:
     return np.hanning(size + 1)[:-1].astype(np.float32)  # Periodic, not symmetric.
 
 
-def mel_filters(*, sample_rate: int, n_fft: int, bands: int) -> Float[np.ndarray, "bins bands"]:
-    """Triangles of unit area, evenly spaced in mels from 0 Hz to half the sample rate."""
-    top = sample_rate / 2 / _BREAK_HZ
-    top_mel = _BREAK_MEL * top if top < 1 else _BREAK_MEL + np.log(top) / _LOG_STEP
-    mels = np.linspace(0, top_mel, bands + 2)
-    edges_hz = _BREAK_HZ * np.where(
+def spectrogram(
+    wave: Float[Array, " samples"], *, n_fft: int, hop: int
+) -> Float[Array, "frames bins"]:
+    """Power in each bin."""
+    spectrum = stft(wave, n_fft=n_fft, hop=hop)
+    return spectrum.real**2 + spectrum.imag**2  # Unlike abs, differentiable at silence.
+
+
+def root(power: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """The square root, with a gradient of 0 at silence."""
+    return jnp.where(power == 0, 0, jnp.sqrt(jnp.where(power == 0, 1, power)))
+
+
+def mel_edges(bands: int, low_hz: float, high_hz: float) -> Float[np.ndarray, " edges"]:
+    """Evenly spaced in mels. Band k rises from edge k, peaks at the next, and ends at the third."""
+    ends = [hz / _BREAK_HZ for hz in (low_hz, high_hz)]
+    low, high = (_BREAK_MEL * x if x < 1 else _BREAK_MEL + np.log(x) / _LOG_STEP for x in ends)
+    mels = np.linspace(low, high, bands + 2)
+    return _BREAK_HZ * np.where(
         mels < _BREAK_MEL, mels / _BREAK_MEL, np.exp((mels - _BREAK_MEL) * _LOG_STEP)
     )
+
+
+def triangles(
+    edges_hz: Float[np.ndarray, " edges"], *, sample_rate: int, n_fft: int
+) -> Float[np.ndarray, "bins bands"]:
+    """Filters of unit area between the edges."""
     low, centre, high = edges_hz[:-2], edges_hz[1:-1], edges_hz[2:]
     hz = np.fft.rfftfreq(n_fft, 1 / sample_rate)[:, None]
-    triangles = np.minimum((hz - low) / (centre - low), (high - hz) / (high - centre))
-    return (np.maximum(triangles, 0) * 2 / (high - low)).astype(np.float32)
+    heights = np.minimum((hz - low) / (centre - low), (high - hz) / (high - centre))
+    return (np.maximum(heights, 0) * 2 / (high - low)).astype(np.float32)
+
+
+def mel_filters(
+    *, sample_rate: int, n_fft: int, bands: int, low_hz: float = 0.0, high_hz: float | None = None
+) -> Float[np.ndarray, "bins bands"]:
+    """Triangles evenly spaced in mels, by default from 0 Hz to half the sample rate."""
+    edges_hz = mel_edges(bands, low_hz, top_hz(sample_rate, low_hz, high_hz))
+    return triangles(edges_hz, sample_rate=sample_rate, n_fft=n_fft)
+
+
+def apply_filters(
+    x: Float[Array, "frames bins"], filters: Float[np.ndarray, "bins bands"]
+) -> Float[Array, "frames bands"]:
+    """`x @ filters`. Each group of adjacent bands skips the many bins where it is zero."""
+    parts = []
+    for group in np.array_split(filters, min(_FILTER_GROUPS, filters.shape[1]), axis=1):
+        used = np.asarray(group.any(axis=1))
+        bins = slice(used.argmax(), len(used) - used[::-1].argmax())
+        parts.append(jnp.matmul(x[:, bins], group[bins], precision="highest"))
+    return jnp.concatenate(parts, axis=1)
 
 
 def mel_spectrogram(
-    wave: Float[Array, " samples"], *, sample_rate: int, n_fft: int, hop: int, bands: int
+    wave: Float[Array, " samples"],
+    *,
+    sample_rate: int,
+    n_fft: int,
+    hop: int,
+    bands: int,
+    low_hz: float = 0.0,
+    high_hz: float | None = None,
 ) -> Float[Array, "frames bands"]:
     """Power in each mel band."""
-    spectrum = stft(wave, n_fft=n_fft, hop=hop)
-    power = spectrum.real**2 + spectrum.imag**2  # Unlike abs, differentiable at silence.
-    filters = mel_filters(sample_rate=sample_rate, n_fft=n_fft, bands=bands)
-    return jnp.matmul(power, filters, precision="highest")
+    filters = mel_filters(
+        sample_rate=sample_rate, n_fft=n_fft, bands=bands, low_hz=low_hz, high_hz=high_hz
+    )
+    return apply_filters(spectrogram(wave, n_fft=n_fft, hop=hop), filters)
+
+
+def pcen(
+    magnitude: Float[Array, "frames bands"],
+    *,
+    time_constant: float,
+    gain: float = 0.98,
+    bias: float = 2.0,
+    exponent: float = 0.5,
+) -> Float[Array, "frames bands"]:
+    """Divides each band by its recent level, which removes steady noise, and compresses it.
+
+    `time_constant` is in frames. The level starts at the band's mean, as if the sound had gone on.
+    """
+    rate = (np.sqrt(1 + 4 * time_constant**2) - 1) / (2 * time_constant**2)
+
+    def follow(level: Array, frame: Array) -> tuple[Array, Array]:
+        level += float(rate) * (frame - level)
+        return level, level
+
+    _, levels = jax.lax.scan(follow, magnitude.mean(axis=0), magnitude)
+    return (magnitude / (1e-6 + levels) ** gain + bias) ** exponent - bias**exponent
 
 
 def power_to_db(

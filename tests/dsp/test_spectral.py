@@ -38,3 +38,21 @@ def test_silence_has_finite_values_and_gradients():
     value, gradient = jax.value_and_grad(total)(jnp.zeros(200))
     assert value == pytest.approx(-100)
     assert np.isfinite(gradient).all()
+
+
+def test_pcen_matches_librosa():
+    magnitude = np.random.default_rng(0).uniform(0, 2.0**31, (70, 5)).astype(np.float32)
+    rate = (np.sqrt(1 + 4 * 20**2) - 1) / (2 * 20**2)
+    start = (1 - rate) * magnitude.mean(axis=0)[:, None]
+    want = librosa.pcen(magnitude.T, sr=5000, hop_length=100, time_constant=0.4, zi=start).T
+    np.testing.assert_allclose(
+        spectral.pcen(jnp.asarray(magnitude), time_constant=20.0), want, atol=1e-5
+    )
+
+
+def test_a_range_of_mel_bands_matches_librosa():
+    want = librosa.filters.mel(sr=16_000, n_fft=512, n_mels=20, fmin=1500, fmax=6000).T
+    found = spectral.mel_filters(
+        sample_rate=16_000, n_fft=512, bands=20, low_hz=1500.0, high_hz=6000.0
+    )
+    np.testing.assert_allclose(found, want, atol=1e-8)
