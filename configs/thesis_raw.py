@@ -15,6 +15,8 @@ def get_config() -> ConfigDict:
     config.data = ConfigDict()
     config.data.clip_seconds = placeholder(float)  # Follows the data unless set.
     config.data.sample_rate = placeholder(int)  # Likewise.
+    config.data.hop_seconds = placeholder(float)  # If set, rows are intervals, to cut into windows.
+    config.data.smoothing_seconds = placeholder(tuple)  # Of their scores; validation picks one.
     config.data.num_folds = 5
     config.data.validation_fraction = 0.0
     config.data.train_fraction = 1.0

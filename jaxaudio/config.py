@@ -3,6 +3,7 @@
 import ast
 import contextlib
 import copy
+import dataclasses
 import difflib
 import hashlib
 import importlib
@@ -12,6 +13,7 @@ import pkgutil
 import re
 import runpy
 import sys
+import typing
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
@@ -22,14 +24,17 @@ from ml_collections import ConfigDict, FrozenConfigDict
 from jaxaudio import configs
 from jaxaudio.configs import thesis_raw
 from jaxaudio.errors import UserError, raise_all
+from jaxaudio.models import BUILT_IN
 
 _PART = r"(frontend|model|augment\.\w+)"
+_GIVEN = ("sample_rate", "num_classes", "form", "name", "parent")  # Fields that are not options.
 # Inclusive. The upper ends are far beyond real use; they turn a typo into a quick refusal.
 _RANGES = {
     "num_seeds": (1, 10_000),
     "first_seed": (0, 2**30),
     "data.clip_seconds": (1e-4, 3600),
     "data.sample_rate": (1, 2_000_000),
+    "data.hop_seconds": (1e-4, 3600),
     "data.num_folds": (2, 1000),
     "data.validation_fraction": (0, 0.5),
     "data.train_fraction": (1e-6, 1),
@@ -37,6 +42,14 @@ _RANGES = {
     "frontend.n_fft": (2, 2**16),
     "frontend.hop": (1, 2**16),
     "frontend.bands": (1, 4096),
+    "frontend.bins_per_octave": (1, 192),
+    "frontend.time_constant_s": (1e-4, 3600),
+    "frontend.layers": (1, 2),
+    "frontend.window": (4, 2**16),
+    "frontend.stride": (1, 2**16),
+    "frontend.second_window": (2, 1024),
+    "frontend.frames": (1, 2**16),
+    "frontend.mel_bands": (1, 4096),
     "model.depth": (1, 100),
     "model.pool": (1, 4096),
     "model.unpooled": (0, 100),
@@ -57,7 +70,8 @@ def load(name: str, overrides: Mapping[str, Any] | None = None) -> FrozenConfigD
 def change(base: ConfigDict, overrides: Mapping[str, Any]) -> FrozenConfigDict:
     """A checked copy. A dictionary replaces a whole front end, model or augmentation."""
     config = copy.deepcopy(ConfigDict(base))
-    for key, value in overrides.items():
+    # Names first, since they decide which other keys there are.
+    for key, value in sorted(overrides.items(), key=lambda item: not item[0].endswith(".name")):
         _override(config, key, value)
     values = flatten(config.to_dict())
     raise_all(
@@ -67,9 +81,18 @@ def change(base: ConfigDict, overrides: Mapping[str, Any]) -> FrozenConfigDict:
             if (value := values.get(key)) is not None and not low <= value <= high
         ]
     )
+    if not all(
+        type(s) in (int, float) and 0 <= s <= 600 for s in config.data.smoothing_seconds or ()
+    ):
+        raise UserError("config.data.smoothing_seconds must be numbers between 0 and 600.")
     if values["train.dtype"] not in (None, "float32", "bfloat16"):
         raise UserError(f"config.train.dtype is {config.train.dtype}. Use float32 or bfloat16.")
     return FrozenConfigDict(config)
+
+
+def restore(stored: dict[str, Any]) -> FrozenConfigDict:
+    """The config in a run's manifest."""
+    return change(_with_unset_keys(ConfigDict(FrozenConfigDict(stored))), {})
 
 
 def flatten(config: dict[str, Any]) -> dict[str, Any]:
@@ -120,12 +143,18 @@ def _from_file(path: Path) -> ConfigDict:
     base = thesis_raw.get_config()
     known, defaults = _fixed_keys(base), flatten(base.to_dict())
     problems = [f"{path}: {_no_such_key(key, known)}" for key in keys if key not in known]
-    absent = [key for key in known if key not in keys]
-    if missing := [key for key in absent if defaults[key] is not None]:
+    if missing := [key for key in known if key not in keys and defaults[key] is not None]:
         problems.append(f"{path} lacks config.{missing[0]}. Start from one in jaxaudio.configs.")
     raise_all(problems)
-    for section, leaf in (key.split(".") for key in absent):  # Those that may stay unset.
-        config[section][leaf] = base[section].get_ref(leaf)
+    return _with_unset_keys(config)
+
+
+def _with_unset_keys(config: ConfigDict) -> ConfigDict:
+    base = thesis_raw.get_config()
+    for key in _fixed_keys(base):
+        section, _, leaf = key.rpartition(".")
+        if section and leaf not in config[section]:
+            config[section][leaf] = base[section].get_ref(leaf)
     return config
 
 
@@ -140,22 +169,44 @@ def _no_such_key(key: str, known: Collection[str]) -> str:
     return f"There is no key config.{key}. {hint}"
 
 
+def _options(config: ConfigDict, section: str) -> dict[str, type] | None:
+    """The options of the section's front end or model, with their types, if that is built in."""
+    module = BUILT_IN.get(section, {}).get(config[section].get("name"))
+    if module is None:
+        return None
+    fields = dataclasses.fields(module)  # type: ignore[arg-type]
+    # Of `tuple[int, ...] | None`, just `tuple`.
+    kinds: dict[str, Any] = {
+        field.name: (*typing.get_args(field.type), field.type)[0] for field in fields
+    }
+    return {
+        name: typing.get_origin(kind) or kind for name, kind in kinds.items() if name not in _GIVEN
+    }
+
+
 def _override(config: ConfigDict, key: str, value: Any) -> None:
-    whole = isinstance(value, dict) and re.fullmatch(_PART, key)
-    if not whole and key not in (known := flatten(config.to_dict())):
-        raise UserError(_no_such_key(key, known))
     parent, _, leaf = key.rpartition(".")
+    known = flatten(config.to_dict())
+    options = {
+        f"{s}.{k}": kind for s in BUILT_IN for k, kind in (_options(config, s) or {}).items()
+    }
+    whole = isinstance(value, dict) and re.fullmatch(_PART, key)
+    if not whole and key not in known | options:
+        raise UserError(_no_such_key(key, known | options))
     section = config[parent] if parent else config
     if whole:
         section[leaf] = ConfigDict(value)
         return
-    kind = section.get_type(leaf)
+    kind = section.get_type(leaf) if key in known else options[key]
     try:
         section[leaf] = _parse(value, kind) if isinstance(value, str) else value
     except (ValueError, TypeError, SyntaxError, KeyError) as error:
         raise UserError(
             f"config.{key} cannot be {value!r}. Give a value of type {kind.__name__}."
         ) from error
+    if leaf == "name" and value != known[key] and (takes := _options(config, parent)) is not None:
+        for option in {*section} - {*takes, "name"}:  # Those of the one before.
+            del section[option]
 
 
 def _parse(text: str, kind: type) -> Any:

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from jaxaudio.config import flatten, load
+from jaxaudio.config import restore
 from jaxaudio.studies import cells
 from jaxaudio.train import job, ownership
 from tests.cli.commands import digests, jaxaudio
@@ -69,8 +69,7 @@ def test_a_folder_that_cannot_be_read_says_why(study, capsys, name, content, mes
 def test_a_version_1_cell_is_found_under_todays_config(study):
     (run,) = study.glob("cells/*/*")
     stored = json.loads((run / "run.json").read_text())
-    keys = {k: tuple(v) if isinstance(v, list) else v for k, v in flatten(stored["config"]).items()}
-    recipe = load("thesis_raw", keys)
+    recipe = restore(stored["config"])
     ownership.check_config(run, stored["config"], recipe.to_dict())
     ready = object.__new__(job.Job)  # The clips are not stored, and a key does not need them.
     vars(ready).update(config=recipe, fingerprint=stored["fingerprint"])

@@ -17,6 +17,11 @@ from jaxaudio.errors import UserError
 Transform = Callable[[PRNGKeyArray, Array], Array]
 
 
+def known(config: FrozenConfigDict) -> list[str]:
+    """The augmentations that the config defines, whether it uses them or not."""
+    return [key for key, value in config.augment.items() if isinstance(value, FrozenConfigDict)]
+
+
 def copies(config: FrozenConfigDict, samples: int) -> list[Transform]:
     """One transform for each copy that `augment.expand` adds to the training clips.
 
@@ -53,10 +58,9 @@ def _names(text: str) -> list[str]:
 
 
 def _amounts(config: FrozenConfigDict, name: str) -> tuple[float, ...]:
-    known = [key for key, value in config.augment.items() if isinstance(value, FrozenConfigDict)]
-    if name not in known:
+    if name not in known(config):
         raise UserError(
-            f"There is no augmentation {name!r}. Use {', '.join(known)}, or define "
+            f"There is no augmentation {name!r}. Use {', '.join(known(config))}, or define "
             f"config.augment.{name} in a config file."
         )
     amounts = config.augment[name].get("amounts")

@@ -21,6 +21,7 @@ Change any key of the config with --config.KEY=VALUE, such as:
   --config.num_seeds=10        --config.model.depth=7    --config.data.clip_seconds=2
   --config.train.epochs=50     --config.model.pool=4     --config.data.sample_rate=16000
   --config.train.batch_size=32                           --config.data.num_folds=5
+  --config.frontend.name=cqt   (or raw, stft, mel, pcen, adaptive, gabor_scattering, mel_scattering)
   --config.augment.expand=time,pitch                     --config.augment.online=snr
 
 If it is stopped, the same command resumes it."""
@@ -40,27 +41,31 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
 
-    def takes_data(command: argparse.ArgumentParser, config: str) -> None:
-        command.add_argument("data", nargs="?", type=Path, metavar="DATA", help=_DATA_HELP)
+    def takes_data(command: argparse.ArgumentParser, meaning: str = _DATA_HELP) -> None:
+        command.add_argument("data", nargs="?", type=Path, metavar="DATA", help=meaning)
         command.add_argument(
             "--source", type=Path, metavar="DIR", help="your own copy of the named data set"
         )
+
+    def takes_config(command: argparse.ArgumentParser, config: str) -> None:
         command.add_argument(
             "--config",
             default=config,
             metavar="NAME",
-            help=f"default, thesis_raw, thesis_mel, or your own FILE.py (default: {config})",
+            help=f"default, thesis_raw, thesis_mel, voice, or your own FILE.py (default: {config})",
         )
         for flag in overrides:
             command.add_argument(flag, dest=flag, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
 
     train = command("train", "Train many seeds on leak-free splits, and report.", _CONFIG_HELP)
-    takes_data(train, "default")
+    takes_data(train)
+    takes_config(train, "default")
     train.add_argument("--workdir", required=True, type=Path, metavar="DIR", help="where to write")
 
     study = command("study", "Train a grid of configs, and say which is best.", _CONFIG_HELP)
     study.add_argument("study", nargs="?", metavar="STUDY", help="its name, or your own FILE.py")
-    takes_data(study, "thesis_raw")
+    takes_data(study)
+    takes_config(study, "thesis_raw")
     study.add_argument(
         "--workdir",
         type=Path,
@@ -85,6 +90,10 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
 
     report = command("report", "Draw a run's or a study's report again, and print its summary.")
     report.add_argument("workdir", type=Path, metavar="DIR", help="its folder")
+
+    invariance = command("invariance", "Show what each layer of a trained run is invariant to.")
+    invariance.add_argument("workdir", type=Path, metavar="DIR", help="the run's folder")
+    takes_data(invariance, "the run's data, if it has moved")
     return parser
 
 

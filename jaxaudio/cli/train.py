@@ -33,8 +33,9 @@ def set_up_jax() -> None:
 def corpus(args: argparse.Namespace) -> Iterator[dataset.Corpus]:
     """The clips that DATA and --source stand for. Synthetic ones last only this long."""
     with tempfile.TemporaryDirectory() as scratch:
-        if not (args.data or args.source):
-            path = synthetic.write(Path(scratch, "synthetic-calls"))
+        name = str(args.data or "synthetic-calls")
+        if name in synthetic.SETS and not (args.source or (args.data and args.data.exists())):
+            path = synthetic.SETS[name](Path(scratch, name))
         elif args.source or not args.data.exists():
             from jaxaudio.data import named  # tensorflow-datasets is slow to import.
 

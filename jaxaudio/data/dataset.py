@@ -1,5 +1,6 @@
 """Turns a listing into equally long clips at one sample rate, and finds which belong together."""
 
+import copy
 import functools
 import hashlib
 from collections.abc import Callable, Iterable
@@ -19,6 +20,7 @@ from scipy.sparse.csgraph import connected_components
 from jaxaudio import cache
 from jaxaudio.data import audio
 from jaxaudio.data.sources import Listing
+from jaxaudio.data.windows import cut
 from jaxaudio.errors import UserError, raise_all
 
 _END_TOLERANCE_S = 0.05  # Annotation tools round, and MP3 decoders disagree on the length.
@@ -28,7 +30,19 @@ class Corpus:
     """A measured listing that remembers its last decoding, for many configs to share."""
 
     def __init__(self, listing: Listing) -> None:
-        self.name, self.notes, self.clips = listing.name, listing.notes, measure(listing.clips)
+        self.name, self.source = listing.name, listing.source
+        self._hold(measure(listing.clips), listing.notes)
+
+    def _windows(self, seconds: float, hop_s: float) -> "Corpus":
+        """The whole recordings as windows, taking each row as a labelled interval."""
+        clips, notes = cut(self.clips, seconds=seconds, hop_s=hop_s)
+        windows = copy.copy(self)
+        windows._hold(clips, self.notes + notes)
+        return windows
+
+    def _hold(self, clips: pd.DataFrame, notes: list[str]) -> None:
+        self.clips, self.notes = clips, notes
+        self.windows = functools.lru_cache(maxsize=1)(self._windows)
         self.decode = functools.lru_cache(maxsize=1)(functools.partial(decode, self.clips))
         # Changes with the audio or the table, but not when the data's folder moves.
         columns = ["path", "label", "group", "fold", "split", "start", "stop", "file_digest"]
@@ -37,7 +51,7 @@ class Corpus:
 
 
 def measure(clips: pd.DataFrame) -> pd.DataFrame:
-    """Adds, from headers alone, each clip's `sample_rate`, `start`, `stop` and `file_digest`."""
+    """Adds, from headers alone, `start`, `stop`, `sample_rate`, `frames` and `file_digest`."""
     distinct = clips.drop_duplicates("file")
     headers = _for_each(lambda clip: audio.header(clip.file), distinct)
     found = pd.DataFrame(headers, index=distinct.file).loc[clips.file].set_axis(clips.index)
@@ -53,7 +67,11 @@ def measure(clips: pd.DataFrame) -> pd.DataFrame:
         ]
     )
     return clips.assign(
-        sample_rate=rate, start=start.astype(int), stop=stop.astype(int), file_digest=found.digest
+        sample_rate=rate,
+        start=start.astype(int),
+        stop=stop.astype(int),
+        frames=found.frames,
+        file_digest=found.digest,
     )
 
 
@@ -81,7 +99,10 @@ def decode(
     end = 4 * len(clips) * samples
 
     def fill(put: cache.Put, clip: Any) -> None:
-        wave = audio.read(clip.file, clip.start, clip.stop)
+        # A window may begin before its recording.
+        wave = np.pad(
+            audio.read(clip.file, max(clip.start, 0), clip.stop), (max(-clip.start, 0), 0)
+        )
         part = loudest(soxr.resample(wave, clip.sample_rate, sample_rate), samples)
         put(4 * clip.Index * samples, part.tobytes())
         # Without the silence at its ends, so that a padded copy is still a copy.

@@ -17,12 +17,14 @@ class Listing(NamedTuple):
 
     Attributes:
         name: What to call the data in messages and reports.
+        source: The folder or table.
         clips: One row each: `path` as the user knows it, `file` to open, `label`, `origin` to
             name it in a message, and any of `group`, `fold`, `split`, `start_s` and `end_s`.
         notes: What the user should know about how the source was understood.
     """
 
     name: str
+    source: Path
     clips: pd.DataFrame
     notes: list[str]
 
@@ -54,7 +56,7 @@ def _from_table(path: Path) -> Listing:
     origins = [f"{file} ({path}, line {n})" for n, file in zip(clips.index, files, strict=True)]
     clips = clips.assign(file=files, origin=list(map(_printable, origins)))
     name = path.resolve().parent.name if path.name.lower() == "clips.csv" else path.name
-    return Listing(_printable(name), clips.reset_index(drop=True), [])
+    return Listing(_printable(name), path.resolve(), clips.reset_index(drop=True), [])
 
 
 def _locate(root: Path, text: str) -> Path | None:
@@ -92,7 +94,7 @@ def _from_folders(root: Path) -> Listing:
     folders = {_printable(path.name) for path in _visible(root) if path.is_dir()}
     if empty := sorted(folders - {parts[0] for parts in paths.values()}):
         notes.append(f"Folders without audio are not classes: {', '.join(empty)}.")
-    return Listing(_printable(root.resolve().name), clips, notes)
+    return Listing(_printable(root.resolve().name), root.resolve(), clips, notes)
 
 
 def _visible(folder: Path) -> list[Path]:
@@ -117,7 +119,7 @@ def _printable(name: str | Path) -> str:
 
 def _check_labels(data: Path, clips: pd.DataFrame) -> None:
     first = clips.drop_duplicates("label")
-    if len(first) < 2:
+    if len(first) < 2 and "start_s" not in clips:  # Intervals have the background as another.
         raise UserError(
             f"{data} has only one class, {first.label.iloc[0]!r}. Add clips of another, or give "
             "the folder that directly holds the class folders."

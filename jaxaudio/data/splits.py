@@ -129,7 +129,7 @@ def _partition(clips: pd.DataFrame, count: int) -> list[tuple[Indices, Indices]]
 
 def _with_validation(fold: Fold, clips: pd.DataFrame, fraction: float) -> Fold:
     side = clips.iloc[fold.train]
-    most = side.groupby("label").group.nunique().max()
+    most = int(side.groupby("label").group.nunique().max())
     if most < 2:
         raise UserError("Too few groups to validate on. Set --config.data.validation_fraction=0.")
     train, validation = _partition(side, min(round(1 / fraction), most))[0]

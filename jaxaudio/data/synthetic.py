@@ -1,8 +1,4 @@
-"""Calls of six imaginary animals, for trying jaxaudio with nothing to download.
-
-All six share one range of pitch, loudness and length, and call at any moment over coloured noise.
-They differ only in how a call moves, so a network must learn more than a spectrum.
-"""
+"""Sounds made from a seed, for trying jaxaudio with nothing to download."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -13,7 +9,7 @@ import soundfile
 from jaxtyping import Float
 from scipy import signal
 
-SAMPLE_RATE = 8000
+SAMPLE_RATE, _TONE_RATE = 8000, 16_000
 
 # Pitch in octaves, and loudness, as a call's progress t runs from 0 to 1.
 _SPECIES: dict[str, Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]] = {
@@ -26,8 +22,12 @@ _SPECIES: dict[str, Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]] = {
 }
 
 
-def write(folder: Path, *, individuals: int = 10, calls: int = 5) -> Path:
-    """Writes one-second clips and their table, with each individual as a group, into `folder`."""
+def animal_calls(folder: Path, *, individuals: int = 10, calls: int = 5) -> Path:
+    """Writes one-second calls of six imaginary animals, with each individual as a group.
+
+    All six share one range of pitch, loudness and length, and call at any moment over coloured
+    noise. They differ only in how a call moves, so a network must learn more than a spectrum.
+    """
     rng = np.random.default_rng(0)
     rows = []
     for species in _SPECIES:
@@ -40,6 +40,56 @@ def write(folder: Path, *, individuals: int = 10, calls: int = 5) -> Path:
                 rows.append({"path": path, "label": species, "group": f"{species}-{individual}"})
     pd.DataFrame(rows).to_csv(folder / "clips.csv", index=False)
     return folder
+
+
+def tone(
+    t: Float[np.ndarray, " samples"],
+    pitch_hz: float,
+    *,
+    am_depth: float = 0.0,
+    am_hz: float = 20.0,
+    fm_depth_hz: float = 0.0,
+    fm_hz: float = 20.0,
+    phases: tuple[float, float, float] = (0.0, 0.0, 0.0),
+) -> Float[np.ndarray, " samples"]:
+    """Five harmonics whose loudness and pitch waver. `phases` are the tone's, AM's and FM's."""
+    loudness = 1 + am_depth * np.sin(2 * np.pi * am_hz * t + phases[1])
+    angle = 2 * np.pi * pitch_hz * t + phases[0]
+    angle += fm_depth_hz / fm_hz * np.sin(2 * np.pi * fm_hz * t + phases[2])
+    return loudness * sum(np.sin(n * angle) / n for n in range(1, 6))
+
+
+def modulated_tones(folder: Path, *, clips: int = 100) -> Path:
+    """Writes one-second tones that are plain, or waver in loudness, in pitch, or in both.
+
+    Noise keeps the shallowest modulations from being obvious.
+    """
+    rng, t, rows = np.random.default_rng(0), np.arange(_TONE_RATE) / _TONE_RATE, []
+    for label, am, fm in [("plain", 0, 0), ("am", 1, 0), ("fm", 0, 1), ("both", 1, 1)]:
+        (folder / label).mkdir(parents=True)
+        for number in range(clips):
+            pitch_hz = 200 * 2 ** rng.uniform(0, 2.5)
+            wave = tone(
+                t,
+                pitch_hz,
+                am_depth=am * rng.uniform(0.1, 0.7),
+                am_hz=rng.uniform(8, 50),
+                fm_depth_hz=fm * rng.uniform(0.005, 0.04) * pitch_hz,
+                fm_hz=rng.uniform(8, 50),
+                phases=tuple(rng.uniform(0, 2 * np.pi, 3)),
+            )
+            wave += wave.std() * 10 ** (-rng.uniform(10, 30) / 20) * rng.standard_normal(len(t))
+            path = f"{label}/{number}.wav"
+            soundfile.write(folder / path, 0.9 * wave / np.abs(wave).max(), _TONE_RATE)
+            rows.append({"path": path, "label": label, "group": f"{label}-{number}"})
+    pd.DataFrame(rows).to_csv(folder / "clips.csv", index=False)
+    return folder
+
+
+SETS: dict[str, Callable[[Path], Path]] = {
+    "synthetic-calls": animal_calls,
+    "synthetic-amfm": modulated_tones,
+}
 
 
 def _clip(

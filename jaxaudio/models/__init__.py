@@ -4,16 +4,48 @@ import pkgutil
 from typing import Any
 
 import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
 from ml_collections import FrozenConfigDict
 
+from jaxaudio.dsp.spectral import WindowTooLong
 from jaxaudio.errors import UserError
-from jaxaudio.models.convnet import ConvNet
-from jaxaudio.models.frontends import Mel, Raw
+from jaxaudio.models.adaptive import Adaptive
+from jaxaudio.models.convnet import ConvNet, InputTooSmall
+from jaxaudio.models.frontends import ConstantQ, Mel, Pcen, Raw, Stft
+from jaxaudio.models.scattering import GaborScattering, MelScattering
+from jaxaudio.models.voice import VoiceMel, VoiceNet
 
-_BUILT_IN: dict[str, dict[str, type[nn.Module]]] = {
-    "frontend": {"raw": Raw, "mel": Mel},
-    "model": {"convnet": ConvNet},
+BUILT_IN: dict[str, dict[str, type[nn.Module]]] = {
+    "frontend": {
+        "raw": Raw,
+        "stft": Stft,
+        "mel": Mel,
+        "pcen": Pcen,
+        "cqt": ConstantQ,
+        "adaptive": Adaptive,
+        "gabor_scattering": GaborScattering,
+        "mel_scattering": MelScattering,
+        "voice_mel": VoiceMel,
+    },
+    "model": {"convnet": ConvNet, "voice": VoiceNet},
 }
+
+
+class Learned(nn.Module):
+    """A front end that has weights, and a classifier, whose weights keep their own names."""
+
+    frontend: nn.Module
+    classifier: nn.Module
+
+    def setup(self) -> None:
+        nn.share_scope(self, self.classifier)
+
+    def __call__(self, x: Float[Array, "batch samples 1"]) -> Float[Array, "batch classes"]:
+        shared = {"variable_axes": {"params": None}, "split_rngs": {"params": False}}
+        each = nn.vmap(lambda frontend, wave: frontend(wave), **shared)  # type: ignore[arg-type]
+        return self.classifier(each(self.frontend, x[..., 0]).astype(x.dtype))
 
 
 def frontend(config: FrozenConfigDict) -> nn.Module:
@@ -26,15 +58,37 @@ def classifier(config: FrozenConfigDict, num_classes: int) -> nn.Module:
     return _build(config, "model", num_classes=num_classes)
 
 
+def inspect_frontend(config: FrozenConfigDict, samples: int) -> tuple[tuple[int, ...], bool]:
+    """The shape that the front end makes of a clip of `samples` samples, and whether it learns."""
+    module, wave = frontend(config), jax.ShapeDtypeStruct((samples,), jnp.float32)
+    try:
+        output, variables = jax.eval_shape(module.init_with_output, jax.random.PRNGKey(0), wave)
+    except ValueError as error:
+        kind = InputTooSmall if isinstance(error, WindowTooLong) else UserError
+        raise kind(f"In config.frontend ({config.frontend.name}), {error}") from error
+    return output.shape, "params" in variables
+
+
+def stages(
+    config: FrozenConfigDict, samples: int, num_classes: int
+) -> tuple[nn.Module, tuple[int, ...], nn.Module]:
+    """What is computed once for each clip, the shape of that, and what is trained on it."""
+    shape, learns = inspect_frontend(config, samples)
+    first, second = frontend(config), classifier(config, num_classes)
+    if learns:
+        return Raw(config.data.sample_rate), (samples, 1), Learned(first, second)
+    return first, shape, second
+
+
 def _build(config: FrozenConfigDict, section: str, **given: Any) -> nn.Module:
     """Calls what `name` names, a built-in or `module:attribute`, with the section's other keys."""
     options = config[section].to_dict()
-    name, known = options.pop("name"), _BUILT_IN[section]
+    name, known = options.pop("name"), BUILT_IN[section]
     try:
         make = known.get(name) or pkgutil.resolve_name(name)
         return make(**given, **options)
     except (ImportError, AttributeError, ValueError, TypeError) as error:
         raise UserError(
-            f"Cannot build config.{section}.name={name!r}: {error}. Name {' or '.join(known)}, "
+            f"Cannot build config.{section}.name={name!r}: {error}. Name {', '.join(known)}, "
             f"or your own as module:Class, and give config.{section} only the keys that it takes."
         ) from error

@@ -16,7 +16,7 @@ from matplotlib.ticker import MaxNLocator
 from scipy import signal
 
 _COLOURS = {"train": "#0072b2", "validation": "#009e73", "test": "#d55e00"}  # Colour-blind safe.
-_MOST_CURVES = 50
+_MOST_CURVES, _MOST_FILTERS = 50, 32
 _PLAYBACK_RATE = 44_100
 
 
@@ -33,6 +33,43 @@ def learning_curves(history: pd.DataFrame) -> str:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, loc="lower right")
+    return _picture(figure, "png")
+
+
+def filters(table: pd.DataFrame) -> str:
+    """The first network's filters before and after training, and how far all networks' moved."""
+    figure = Figure((9, 5.6), layout="constrained")
+    grid = figure.subplot_mosaic("fff;cba")
+    first = table[(table.seed == table.seed.iloc[0]) & (table.fold == table.fold.iloc[0])]
+    shown = first.iloc[:: -(-len(first) // _MOST_FILTERS)]
+    steps = np.linspace(-3, 3, 61)[:, None]
+    for prefix, label, colour in [("first_", "before", "#999999"), ("", "after", _COLOURS["test"])]:
+        centres, widths = (
+            shown[prefix + name].to_numpy() for name in ("centre_hz", "bandwidth_hz")
+        )
+        gains = np.exp(-(steps**2) / 2) * np.ones(len(shown))
+        grid["f"].plot((centres + steps * widths) / 1000, gains, color=colour, lw=1)[0].set_label(
+            label
+        )
+    grid["f"].set(xlabel="kHz", ylabel="Gain", ylim=(0, 1.25), xlim=(0, None))
+    grid["f"].legend(frameon=False, ncols=2, loc="upper right")
+    moves = {
+        "c": (
+            "Centre moved, in bandwidths",
+            (table.centre_hz - table.first_centre_hz) / table.first_bandwidth_hz,
+        ),
+        "b": ("Bandwidth, after / before", table.bandwidth_hz / table.first_bandwidth_hz),
+        "a": ("Averaging, after / before", table.averaging_s / table.first_averaging_s),
+    }
+    for place, (title, values) in moves.items():
+        spread = values.groupby(table.first_centre_hz / 1000).quantile([0, 0.5, 1]).unstack()
+        grid[place].fill_between(
+            spread.index, spread[0], spread[1], color=_COLOURS["test"], alpha=0.2, lw=0
+        )
+        grid[place].plot(spread[0.5], color=_COLOURS["test"], lw=1)
+        grid[place].set(xlabel="First centre (kHz)", ylabel=title)
+    for axes in grid.values():
+        axes.spines[["top", "right"]].set_visible(False)
     return _picture(figure, "png")
 
 

@@ -21,7 +21,7 @@ _ULTRASONIC_RATE = 96_000  # Above this, people record what they cannot hear.
 
 def run(run: Run, summary: Summary) -> str:
     by_fold = run.results.pivot(index="seed", columns="fold", values="accuracy")
-    return _render(
+    return render(
         "run",
         title=run.manifest["data"],
         manifest=run.manifest,
@@ -29,6 +29,7 @@ def run(run: Run, summary: Summary) -> str:
         summary=summary,
         names=NAMES,
         interval=interval,
+        filters=None if run.filters is None else media.filters(run.filters),
         by_fold=by_fold[run.manifest["folds"]],
         **(_findings(run, summary.predictions) if summary.scores else {}),
     )
@@ -39,12 +40,12 @@ def studies(found: Sequence[Findings]) -> str:
         return media.uri("image/svg+xml", plots.draw(*args))
 
     title = found[0].manifest["data"]
-    return _render(
+    return render(
         "study", title=title, studies=found, answer=answer, plot=plot, flatten=flatten, level=LEVEL
     )
 
 
-def _render(template: str, **context: Any) -> str:
+def render(template: str, **context: Any) -> str:
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("jaxaudio", "report"),
         autoescape=True,

@@ -1,7 +1,9 @@
 """A study's figures, as SVG with text left as text, so that the browser's fonts draw any label."""
 
+import contextlib
 import io
 import warnings
+from collections.abc import Iterator
 from typing import Any
 
 import matplotlib
@@ -27,13 +29,27 @@ _LABELS = {
     "train_seconds": "Seconds to train a network",
     "train_clips": "Training clips",
     "model.depth": "Depth",
+    "weights": "Weights",
+    "covering_ratio": "Covering ratio",
 }
+
+
+@contextlib.contextmanager
+def style() -> Iterator[None]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # From matplotlib's fonts only.
+        yield
+
+
+def svg(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="svg", metadata={"Date": None})
+    return buffer.getvalue()
 
 
 def draw(study: Findings, spec: dict[str, str] | None = None) -> bytes:
     """One of the study's figures, or else each arm's accuracy."""
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing")  # From matplotlib's fonts only.
+    with style():
         figure = Figure((7, 3.4 if spec else 0.9 + 0.3 * len(study.arms)), layout="constrained")
         axes = figure.subplots()
         if spec:
@@ -45,9 +61,7 @@ def draw(study: Findings, spec: dict[str, str] | None = None) -> bytes:
             axes.set(xlabel=_LABELS.get(x, x), ylabel=_LABELS.get(y, y))
         else:
             _arms(axes, study.arms)
-        buffer = io.BytesIO()
-        figure.savefig(buffer, format="svg", metadata={"Date": None})
-    return buffer.getvalue()
+        return svg(figure)
 
 
 def _errors(rows: pd.DataFrame) -> list[pd.Series]:

@@ -28,6 +28,7 @@ class Summary:
     predictions: pd.DataFrame
     scores: dict[str, statistics.Estimate]
     majority: float
+    notes: list[str]
     warnings: list[str]
 
 
@@ -59,7 +60,19 @@ def summarize(run: Run) -> Summary:
         f"{len(run.data)} clips of {data['clip_seconds']:.3g} s at {data['sample_rate']} Hz, in "
         f"{len(run.manifest['classes'])} classes and {run.data.group.nunique()} groups"
     )
-    return Summary(setting, counted, scores, majority, warnings)
+    return Summary(setting, counted, scores, majority, _notes(run), warnings)
+
+
+def _notes(run: Run) -> list[str]:
+    if "threshold" not in run.results:
+        return run.manifest["notes"]
+    low, high = run.results.min(numeric_only=True), run.results.max(numeric_only=True)
+    how = "chose on its validation clips" if "validation" in {*run.splits.side} else "has"
+    return [
+        *run.manifest["notes"],
+        f"Each network {how} a median filter of {low.smoothing_s:g} to {high.smoothing_s:g} s, "
+        f"and a threshold of {low.threshold:g} to {high.threshold:g}.",
+    ]
 
 
 def interval(score: statistics.Estimate) -> str:
@@ -79,7 +92,7 @@ def text(run: Run, summary: Summary) -> str:
             f"Seeds: {len(seeds)}, with accuracy {seeds.min():.3f} to {seeds.max():.3f}. Always "
             f"answering the commonest class scores {summary.majority:.3f}."
         )
-    lines += [f"Note: {note}" for note in run.manifest["notes"]]
+    lines += [f"Note: {note}" for note in summary.notes]
     return "\n".join(lines + [f"Warning: {warning}" for warning in summary.warnings])
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from jaxaudio import config, experiments
+from jaxaudio.analysis import invariance
 from jaxaudio.data.dataset import Corpus
 from jaxaudio.errors import UserError, raise_all
 from jaxaudio.studies.design import Setting, Study
@@ -18,7 +19,13 @@ MEASURED = ("arm", "accuracy", "macro_f1", "validation", "train_seconds", "train
 _LAPTOP = {"num_seeds": 2, "train.epochs": 30}
 _LAPTOP_CLIPS = 400
 # Cells that differed in these would not be tested, or chosen among, on the same clips and seeds.
-_SHARED = ("num_seeds", "first_seed", "data.num_folds", "data.validation_fraction")
+_SHARED = (
+    "num_seeds",
+    "first_seed",
+    "data.num_folds",
+    "data.validation_fraction",
+    "data.hop_seconds",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,7 +81,9 @@ def plan(
 
     depth = chosen.model.get("depth") if "model.depth" in overrides else None
     try:
-        study = get_study(Setting(base.config, not laptop, depth))
+        study = get_study(
+            Setting(base.config, not laptop, depth, base.waves[invariance.sample(base)])
+        )
         changed = {key for cell in study.cells for key in cell.changes}
         problems = _problems(study, changed)
     except Exception as error:

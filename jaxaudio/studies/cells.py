@@ -46,7 +46,8 @@ def key(ready: job.Job) -> str:
     """The same for any study, and any seeds, that would train the same networks."""
     recipe = ready.config.to_dict() | {"num_seeds": None, "first_seed": None}
     # Unset, these mean what a run did before they existed, so they must not change its key.
-    recipe["train"] = {name: value for name, value in recipe["train"].items() if value is not None}
+    for section in ("data", "train"):
+        recipe[section] = {k: value for k, value in recipe[section].items() if value is not None}
     text = json.dumps([recipe, ready.fingerprint], sort_keys=True)
     return hashlib.sha256(text.encode()).hexdigest()[:12]
 
@@ -93,12 +94,11 @@ def _train(ready: job.Job, workdir: Path) -> Trained:
         )
     last = history[(history.side == "validation") & (history.epoch == ready.trainer.epochs)]
     last = last.rename(columns={"accuracy": "validation", "loss": "validation_loss"})
-    shape = training.feature_shape(ready.config, ready.waves.shape[1])
     columns = config.flatten(ready.config.to_dict()) | {
         "cell": key(ready),
         "growth": 1 + len(ready.copies),
         "train_clips": round(np.mean([len(fold.train) for fold in ready.folds])),
-        "weights": training.measure(ready.trainer.model, shape)[0],
+        "weights": training.measure(ready.trainer.model, ready.shape)[0],
         "collapsed": len(tables.collapsed(predictions)),
     }
     return Trained(

@@ -14,7 +14,6 @@ import pandas as pd
 from jaxaudio.studies import cells
 from jaxaudio.studies.catalogue import Plan
 from jaxaudio.train import folder, job, replica
-from jaxaudio.train import plan as training
 
 _PASSES_PER_STEP = 2.7  # A forward and backward pass takes about this many forward ones.
 _START_SECONDS = 6.0  # To compile, and to write the tables.
@@ -37,8 +36,9 @@ def estimate(plan: Plan, workdir: Path) -> pd.DataFrame:
 
 def _seconds(ready: job.Job) -> float:
     trainer, key, wave = ready.trainer, jax.random.PRNGKey(0), ready.waves[0]
-    shape = training.feature_shape(ready.config, len(wave))
-    batch = np.random.default_rng(0).standard_normal((trainer.micro_batch, *shape), np.float32)
+    batch = np.random.default_rng(0).standard_normal(
+        (trainer.micro_batch, *ready.shape), np.float32
+    )
     shapes = jax.eval_shape(trainer.model.init, key, batch)
     params = jax.tree.map(lambda leaf: np.full(leaf.shape, 0.01, leaf.dtype), shapes)
     forward = _time(trainer.model.apply, params, batch) / len(batch)

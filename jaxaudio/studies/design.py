@@ -4,8 +4,12 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
+import numpy as np
 from ml_collections import FrozenConfigDict
 
+from jaxaudio import config, models
+from jaxaudio.analysis import invariance
+from jaxaudio.augment import waveform
 from jaxaudio.models import convnet
 from jaxaudio.train.plan import MAX_PARAMS
 
@@ -65,11 +69,13 @@ class Setting:
         config: The base config, with the clip length and sample rate filled in.
         full: Whether the full size was asked for, or the laptop size.
         depth: The depth that the user asked for, if any.
+        waves: Some of the first fold's training clips.
     """
 
     config: FrozenConfigDict
     full: bool
     depth: int | None = None
+    waves: np.ndarray | None = None
 
     @property
     def samples(self) -> int:
@@ -80,6 +86,42 @@ class Setting:
         """For a study that does not sweep depth. The laptop size avoids costly unpooled blocks."""
         model = self.config.model
         return model.depth if self.full or self.depth else self.deepest(model.pool)
+
+    @property
+    def small_mel(self) -> dict[str, Any]:
+        """A mel front end that makes about 128 frames by 64 bands, or more for a long clip."""
+        n_fft = waveform.window(self.config.data.sample_rate) // 2
+        n_fft = min(n_fft, 2 ** max(self.samples.bit_length() - 3, 3))
+        hop = min(max(self.samples // 128, n_fft // 8), n_fft)
+        return {"name": "mel", "n_fft": n_fft, "hop": hop, "bands": min(64, n_fft // 4)}
+
+    def on_images(
+        self,
+        arm: str,
+        frontend: dict[str, Any],
+        changes: Mapping[str, Any] | None = None,
+        *,
+        width: int | None = None,
+        **tags: Any,
+    ) -> Cell:
+        """A cell with a two-dimensional front end.
+
+        The thesis's network gets pools of 2, as many as fit, and `width` filters in each block if
+        that is given. Any other network is left as it is.
+        """
+        changes = {"frontend": frontend, **(changes or {})}
+        if self.config.model.name == "convnet":
+            shape, _ = models.inspect_frontend(config.change(self.config, changes), self.samples)
+            depth = self.depth or max(self.deepest(2, min(shape[:2])), 1)
+            changes |= {"model.pool": 2, "model.depth": depth}
+            changes |= {"model.filters": (width,) * depth} if width else {}
+        return Cell(arm, changes, tags)
+
+    def covering_ratio(self, augmentation: str, changes: Mapping[str, Any]) -> float:
+        """Near 1 if the front end absorbs the augmentation, and 0.2 if every copy is new to it."""
+        assert self.waves is not None
+        changed = config.change(self.config, changes)
+        return invariance.covering_ratio(changed, augmentation, self.waves)
 
     def deepest(self, pool: int, size: int | None = None) -> int:
         """How many blocks can all pool an axis of `size`, by default the clip's samples."""

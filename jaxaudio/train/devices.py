@@ -16,7 +16,7 @@ from jaxtyping import Array, Int, Shaped
 
 _AXIS = "replica"
 _REPLICAS_PER_ACCELERATOR = 50  # Ten seeds on five folds.
-_CACHED_VALUES = 2**21  # About this many activations stay in a core's share of the cache.
+_CACHED_VALUES = 2**20  # About this many activations stay in a core's share of the cache.
 
 
 def use_all_cores() -> None:

@@ -32,8 +32,12 @@ def fit(job: Job, workdir: Path) -> folder.Run:
                 weights = folder.replica_file(workdir / folder.WEIGHTS, seed, fold)
                 files.write_arrays(weights, _by_name(state.params))
                 # Copies, since a view would keep its whole wave in memory.
-                history, logits = np.array(state.history), np.array(state.test_logits)
-                outcomes.append(tables.Outcome(seed, fold, history, logits, seconds))
+                kept = state.history, state.test_logits, state.validation_logits
+                history, test, validation = map(np.array, kept)
+                bank = jax.tree.map(np.array, state.params.get("frontend"))
+                outcomes.append(
+                    tables.Outcome(seed, fold, history, test, validation, bank, seconds)
+                )
             found = tables.make(job, sorted(outcomes, key=lambda o: (o.seed, o.fold)))
             folder.finish(workdir, found, tables.worst_waves(job, found["predictions"]))
         with contextlib.suppress(FileNotFoundError):
@@ -45,10 +49,9 @@ def _train(job: Job, progress: Path) -> Iterator[tuple[int, int, State, float]]:
     """Yields each replica's seed, fold, final state and training time."""
     # Fold by fold, since a wave waits for its largest fold.
     pairs, epochs = sorted(job.replicas, key=lambda pair: pair[::-1]), job.trainer.epochs
-    labels = np.searchsorted(job.classes, job.clips.label.tolist()).astype(np.int32)
     online = job.trainer.augment is not None
     arrays, folds = plan.expand(
-        job.config, job.waves, labels, job.folds, job.copies, keep_waves=online
+        job.fixed, job.waves, job.labels, job.folds, job.copies, keep_waves=online
     )
 
     @functools.lru_cache(2 * devices.capacity())
@@ -107,7 +110,8 @@ def _restore(path: Path, fresh: State) -> Checkpoint:
     if not path.exists():
         return start
     with files.intact(path):
-        arrays = files.read_arrays(path)
+        # Version 0.1 did not store these, and its configs have no use for them.
+        arrays = {"0/validation_logits": fresh.validation_logits} | files.read_arrays(path)
         leaves = [arrays[name] for name in _by_name(start)]
     state, seconds = jax.tree.unflatten(jax.tree.structure(start), leaves)
     return state, float(seconds)

@@ -1,12 +1,15 @@
 """Gets everything that a run needs, and raises every `UserError` that it can, before training."""
 
 import dataclasses
+import functools
 import hashlib
 import itertools
+from pathlib import Path
 
+import flax.linen as nn
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
+from jaxtyping import Float, Int
 from ml_collections import ConfigDict, FrozenConfigDict
 
 from jaxaudio import models
@@ -26,6 +29,7 @@ class Job:
 
     Attributes:
         name: The data's name.
+        source: Where the data were read.
         fingerprint: Changes with the audio, the labels, the folds, or the user's own code.
         config: The recipe, with the clip length and sample rate filled in.
         clips: The measured listing, with `group` numbering the groups that splits keep whole.
@@ -33,9 +37,12 @@ class Job:
         rule: How the folds were made, in words.
         notes: What the user should know about how the data were used.
         copies: Each adds an augmented copy of every training clip.
+        fixed: The front end, unless that learns and so is part of the trainer's model.
+        shape: Of what `fixed` makes of a clip.
     """
 
     name: str
+    source: Path
     fingerprint: str
     config: FrozenConfigDict
     clips: pd.DataFrame
@@ -45,7 +52,14 @@ class Job:
     rule: str
     notes: list[str]
     copies: list[policy.Transform]
+    fixed: nn.Module
+    shape: tuple[int, ...]
     trainer: Trainer
+
+    @functools.cached_property
+    def labels(self) -> Int[np.ndarray, " clips"]:
+        """Each clip's place in `classes`."""
+        return np.searchsorted(self.classes, self.clips.label.tolist()).astype(np.int32)
 
     @property
     def replicas(self) -> list[tuple[int, int]]:
@@ -55,17 +69,24 @@ class Job:
 
 
 def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
+    config, samples = _follow_data(config, corpus.clips)
+    if config.data.hop_seconds:
+        corpus = corpus.windows(config.data.clip_seconds, config.data.hop_seconds)
     clips, classes = corpus.clips, sorted(set(corpus.clips.label))
-    config, samples = _follow_data(config, clips)
-    shape = plan.feature_shape(config, samples)
+    if len(classes) < 2:
+        raise UserError(
+            f"{corpus.source} has only one class, {classes[0]!r}. Add clips of another. Or, to "
+            "tell its intervals from the rest of their recordings, set config.data.hop_seconds."
+        )
+    fixed, shape, model = models.stages(config, samples, len(classes))
     copies, online = policy.copies(config, samples), policy.online(config, samples)
     trainer = plan.trainer(
-        models.classifier(config, len(classes)),
+        model,
         shape,
         epochs=config.train.epochs,
         batch_size=min(config.train.batch_size, (1 + len(copies)) * len(clips)),
         learning_rate=config.train.learning_rate,
-        augment=plan.featurize(config, online) if online else None,
+        augment=plan.featurize(fixed, online) if online else None,
         dtype=config.train.dtype or "float32",
     )
 
@@ -85,6 +106,7 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
     identity = ascii((corpus.fingerprint, sides, own_code(config)))
     return Job(
         name=corpus.name,
+        source=corpus.source,
         fingerprint=hashlib.sha256(identity.encode()).hexdigest(),
         config=config,
         clips=clips,
@@ -94,6 +116,8 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
         rule=f"{made.rule}, with no {unit} on two sides",
         notes=notes + made.notes,
         copies=copies,
+        fixed=fixed,
+        shape=shape,
         trainer=trainer,
     )
 

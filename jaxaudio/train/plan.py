@@ -37,17 +37,12 @@ def measure(model: nn.Module, example_shape: tuple[int, ...]) -> tuple[int, int]
     return weights, values
 
 
-def feature_shape(config: FrozenConfigDict, samples: int) -> tuple[int, ...]:
-    """What the front end makes of a clip of `samples` samples."""
-    wave = jax.ShapeDtypeStruct((samples,), jnp.float32)
-    return jax.eval_shape(models.frontend(config).apply, {}, wave).shape
-
-
 def long_enough(config: FrozenConfigDict, samples: int) -> int:
     """`samples`, doubled if need be until the network can take a clip of that length."""
     for doublings in range(12):
         try:
-            measure(models.classifier(config, 2), feature_shape(config, samples << doublings))
+            _, shape, model = models.stages(config, samples << doublings, 2)
+            measure(model, shape)
         except InputTooSmall:
             continue
         return samples << doublings
@@ -75,14 +70,13 @@ def trainer(
     return Trainer(model, optimizer, epochs, batch_size, micro_batch, augment, dtype)
 
 
-def featurize(config: FrozenConfigDict, augment: Transform) -> Transform:
-    """`augment`, and then the front end."""
-    frontend = models.frontend(config)
+def featurize(frontend: nn.Module, augment: Transform) -> Transform:
+    """`augment`, and then a fixed front end."""
     return lambda key, wave: jnp.asarray(frontend.apply({}, augment(key, wave)))
 
 
 def expand(
-    config: FrozenConfigDict,
+    frontend: nn.Module,
     waves: Float[np.ndarray, "clips samples"],
     labels: Int[np.ndarray, " clips"],
     folds: Sequence[Fold],
@@ -99,12 +93,14 @@ def expand(
     grown = [fold._replace(train=np.flatnonzero(np.isin(sources, fold.train))) for fold in folds]
     if copies:
         waves = _with_copies(waves, copied, copies)
-    frontend = models.frontend(config)
     if type(frontend) is Raw:  # A second file would hold the same samples.
         features = waves[..., None]
     else:
-        apply, shape = jax.jit(frontend.apply), feature_shape(config, waves.shape[1])
-        features = _rows("The clips' features", len(waves), shape, lambda i: apply({}, waves[i]))
+        apply = jax.jit(frontend.apply)
+        shape = apply.eval_shape({}, waves[0]).shape
+        features = each_clip(
+            "The clips' features", len(waves), shape, lambda i: apply({}, waves[i])
+        )
     return (features, labels[sources], waves if keep_waves else None), grown
 
 
@@ -119,10 +115,12 @@ def _with_copies(waves: np.ndarray, copied: np.ndarray, copies: Sequence[Transfo
         return jitted[number](keys[number][copied[place]], waves[copied[place]])
 
     count = len(waves) + len(copies) * len(copied)
-    return _rows("The clips and their augmented copies", count, waves.shape[1:], row)
+    return each_clip("The clips and their augmented copies", count, waves.shape[1:], row)
 
 
-def _rows(what: str, count: int, shape: tuple[int, ...], row: Callable[[int], Any]) -> np.ndarray:
+def each_clip(
+    what: str, count: int, shape: tuple[int, ...], row: Callable[[int], Any]
+) -> np.ndarray:
     """Computes clip by clip, which stays in cache, on all cores, and into a mapped file."""
     size = 4 * math.prod(shape)
 

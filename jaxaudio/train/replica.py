@@ -19,6 +19,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 PADDING = -1  # Ends a list of clip indices, so that folds of any size have one shape.
 SIDES = ("train", "validation", "test")
 EVALUATIONS = 10  # How many points a held-out learning curve has.
+_EXAMPLES = 128
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,7 +68,8 @@ class State(NamedTuple):
 
     Attributes:
         history: Loss and accuracy for each epoch and each of `SIDES`; NaN where not measured.
-        test_logits: From the latest evaluation. The last epoch always has one.
+        test_logits: From the latest evaluation, like `validation_logits`.
+            The last epoch always has one.
     """
 
     epoch: Int[Array, ""]
@@ -75,17 +77,21 @@ class State(NamedTuple):
     opt_state: Any
     history: Float[Array, "epochs sides 2"]
     test_logits: Float[Array, "n_test classes"]
+    validation_logits: Float[Array, "n_validation classes"]
 
 
 def init(trainer: Trainer, replica: Replica, clips: Clips) -> State:
-    example = clips.features[replica.train[:1]]
-    logits, variables = trainer.model.init_with_output(replica.key, example)
+    # Training clips, evenly spread, for a layer that takes its statistics from them.
+    places = jnp.linspace(0, (replica.train != PADDING).sum() - 1, _EXAMPLES).round().astype(int)
+    examples = clips.features[replica.train[places]]
+    logits, variables = trainer.model.init_with_output(replica.key, examples)
     return State(
         epoch=jnp.int32(0),
         params=variables["params"],
         opt_state=trainer.optimizer.init(variables["params"]),
         history=jnp.full((trainer.epochs, len(SIDES), 2), jnp.nan, jnp.float32),
         test_logits=jnp.zeros((len(replica.test), logits.shape[-1])),
+        validation_logits=jnp.zeros((len(replica.validation), logits.shape[-1])),
     )
 
 
@@ -152,8 +158,8 @@ def _epoch(trainer: Trainer, replica: Replica, clips: Clips, state: State) -> St
     ]
     counts = [(getattr(replica, side) != PADDING).sum() for side in SIDES]
     history = state.history.at[state.epoch].set(jnp.stack(totals) / jnp.stack(counts)[:, None])
-    test_logits = jnp.where(due, test_logits, state.test_logits)
-    return State(state.epoch + 1, params, opt_state, history, test_logits)
+    latest = optax.tree.where(due, (test_logits, validation_logits), state[-2:])
+    return State(state.epoch + 1, params, opt_state, history, *latest)
 
 
 def _predict(
@@ -176,7 +182,7 @@ def _logits(
     clips: Clips,
     key: PRNGKeyArray | None = None,
 ) -> Float[Array, "n classes"]:
-    """Augments only if given a key. Each clip has its own draw, whatever batch it is in."""
+    """Augments and drops out only if given a key. A clip is augmented alike in any batch."""
     # Padding repeats a clip of this very list, so that no clip of another side is ever read.
     indices = jnp.where(indices == PADDING, indices[0], indices)
     if key is None or trainer.augment is None or clips.waves is None:
@@ -185,7 +191,8 @@ def _logits(
         keys = jax.vmap(functools.partial(jax.random.fold_in, key))(indices)
         inputs = jax.vmap(trainer.augment)(keys, clips.waves[indices])
     params, inputs = optax.tree.cast((params, inputs), trainer.dtype)
-    return jnp.asarray(trainer.model.apply({"params": params}, inputs), jnp.float32)
+    rngs = None if key is None else {"dropout": jax.random.fold_in(key, ~indices[0])}
+    return jnp.asarray(trainer.model.apply({"params": params}, inputs, rngs=rngs), jnp.float32)
 
 
 def _totals(

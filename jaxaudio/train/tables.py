@@ -1,15 +1,20 @@
 """Turns what the replicas learned into the run folder's tables."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
 from scipy.special import softmax
 from sklearn.metrics import accuracy_score, f1_score
 
+from jaxaudio import models
 from jaxaudio.data import dataset
+from jaxaudio.data.windows import BACKGROUND
+from jaxaudio.models.adaptive import Adaptive
+from jaxaudio.train import decisions
 from jaxaudio.train.job import Job
 from jaxaudio.train.replica import SIDES
 
@@ -23,6 +28,8 @@ class Outcome(NamedTuple):
     fold: int
     history: Float[np.ndarray, "epochs sides 2"]
     test_logits: Float[np.ndarray, "padded classes"]
+    validation_logits: Float[np.ndarray, "other classes"]
+    frontend_params: Any
     seconds: float
 
 
@@ -37,9 +44,10 @@ def make(job: Job, outcomes: Sequence[Outcome]) -> dict[str, pd.DataFrame]:
         for fold in job.folds
         for side in SIDES
     ]
-    predictions = [_predictions(job, outcome) for outcome in outcomes]
-    results = [_result(job, *pair) for pair in zip(outcomes, predictions, strict=True)]
-    return {
+    rules = [_rule(job, outcome) for outcome in outcomes]
+    predictions = [_predictions(job, *pair) for pair in zip(outcomes, rules, strict=True)]
+    results = [_result(job, *own) for own in zip(outcomes, rules, predictions, strict=True)]
+    return _filters(job, outcomes) | {
         "data": clips[columns].reset_index(names="clip"),
         "splits": pd.concat(sides),
         "history": pd.concat(_history(job, outcome) for outcome in outcomes),
@@ -76,32 +84,68 @@ def worst_waves(job: Job, predictions: pd.DataFrame) -> dict[int, np.ndarray]:
     return {int(clip): dataset.loudest(job.waves[clip], most) for clip in worst}
 
 
-def _predictions(job: Job, outcome: Outcome) -> pd.DataFrame:
+def _windows(job: Job, logits: np.ndarray, clips: np.ndarray) -> decisions.Windows:
+    recordings = pd.factorize(job.clips.file_digest.to_numpy()[clips])[0]
+    chances = softmax(np.nan_to_num(logits[: len(clips)]), axis=1)
+    return decisions.Windows(chances, recordings, job.classes.index(BACKGROUND))
+
+
+def _rule(job: Job, outcome: Outcome) -> decisions.Rule | None:
+    """How to tell events from background, if the clips are windows of recordings with both."""
+    data, clips = job.config.data, job.folds[outcome.fold].validation
+    if not (data.hop_seconds and BACKGROUND in job.classes):
+        return None
+    spans = [
+        1 + 2 * int(seconds / data.hop_seconds / 2) for seconds in data.smoothing_seconds or [0]
+    ]
+    windows = _windows(job, outcome.validation_logits, clips)
+    return decisions.choose(windows, job.labels[clips], spans)
+
+
+def _predictions(job: Job, outcome: Outcome, rule: decisions.Rule | None) -> pd.DataFrame:
     fold = job.folds[outcome.fold]
     test = fold.test[:0] if diverged(outcome) else fold.test
     logits = outcome.test_logits[: len(test)]
+    said = decisions.decide(_windows(job, logits, test), rule) if rule else logits.argmax(axis=1)
     return pd.DataFrame(
         {
             "seed": outcome.seed,
             "fold": fold.name,
             "path": job.clips.path.to_numpy()[test],
             "label": job.clips.label.to_numpy()[test],
-            "predicted": np.array(job.classes)[logits.argmax(axis=1)],
-            "confidence": softmax(logits, axis=1).max(axis=1),
+            "predicted": np.array(job.classes)[said],
+            "confidence": softmax(logits, axis=1)[np.arange(len(said)), said],
             "clip": test,
         }
     )
 
 
-def _result(job: Job, outcome: Outcome, predictions: pd.DataFrame) -> dict[str, object]:
+def _result(
+    job: Job, outcome: Outcome, rule: decisions.Rule | None, predictions: pd.DataFrame
+) -> dict[str, object]:
     pair = predictions.label, predictions.predicted
-    return {
+    row = {
         "seed": outcome.seed,
         "fold": job.folds[outcome.fold].name,
         "accuracy": accuracy_score(*pair) if len(predictions) else np.nan,
         "macro_f1": f1_score(*pair, average="macro") if len(predictions) else np.nan,
         "train_seconds": round(outcome.seconds, 3),
     }
+    if rule:
+        row |= {"smoothing_s": rule.span * job.config.data.hop_seconds, "threshold": rule.threshold}
+    return row
+
+
+def _filters(job: Job, outcomes: Sequence[Outcome]) -> dict[str, pd.DataFrame]:
+    frontend = models.frontend(job.config)
+    if not (isinstance(frontend, Adaptive) and frontend.learn):
+        return {}
+    first, banks = pd.DataFrame(frontend.first()._asdict()).add_prefix("first_"), {}
+    for outcome in outcomes:
+        bank: Any = frontend.apply({"params": outcome.frontend_params}, method="filters")
+        last = pd.DataFrame(jax.device_get(bank._asdict()))
+        banks[outcome.seed, job.folds[outcome.fold].name] = first.join(last)
+    return {"filters": pd.concat(banks, names=["seed", "fold", "band"]).reset_index()}
 
 
 def _history(job: Job, outcome: Outcome) -> pd.DataFrame:

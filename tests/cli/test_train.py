@@ -146,7 +146,7 @@ def test_help_imports_nothing_heavy():
 
 
 def test_the_synthetic_calls_need_training(tmp_path):
-    calls, scores = synthetic.write(tmp_path / "calls"), []
+    calls, scores = synthetic.animal_calls(tmp_path / "calls"), []
     for rate in (0, 1e-3):
         workdir = tmp_path / str(rate)
         options = "--config=thesis_raw", "--config.num_seeds=1", "--config.data.num_folds=2"

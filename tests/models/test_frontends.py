@@ -1,7 +1,12 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
+import pytest
 
+from jaxaudio import config, models
+from jaxaudio.errors import UserError
 from jaxaudio.models.frontends import Mel
+from jaxaudio.train import plan
 
 WAVE = jnp.asarray(np.random.default_rng(0).standard_normal(48_000), jnp.float32)
 
@@ -18,3 +23,51 @@ def test_standardized_mel_ignores_the_recording_level():
 
 def test_silence_gives_zeros():
     np.testing.assert_array_equal(Mel(48_000).apply({}, 0 * WAVE), 0)
+
+
+def recipe(name, **options):
+    keys = {"data.sample_rate": 16_000, "frontend.name": name}
+    return config.load("default", keys | {f"frontend.{k}": value for k, value in options.items()})
+
+
+@pytest.mark.parametrize("name", models.BUILT_IN["frontend"])
+def test_each_front_end_pairs_with_the_network_and_has_a_finite_gradient_on_silence(name):
+    fixed, shape, model = models.stages(recipe(name), 8000, 3)
+    assert plan.measure(model, shape)[0] > 0
+    assert isinstance(model, models.Learned) == (name == "adaptive") and fixed.sample_rate == 16_000
+    module = models.frontend(recipe(name))
+    variables = module.init(jax.random.PRNGKey(0), WAVE[:8000]) if name == "adaptive" else {}
+
+    def total(wave):
+        features = module.apply(variables, wave)
+        return (features**3).sum(), features
+
+    waves = jnp.stack([WAVE[:8000], jnp.zeros(8000)])
+    grads, features = jax.jit(jax.vmap(jax.grad(total, has_aux=True)))(waves)
+    assert np.isfinite(grads).all() and np.isfinite(features).all() and grads[0].any()
+
+
+@pytest.mark.parametrize("rate,samples", [(8000, 300), (44_100, 441_000), (384_000, 3840)])
+@pytest.mark.parametrize("name", ["gabor_scattering", "mel_scattering"])
+def test_scattering_follows_the_clip_and_the_sample_rate(name, rate, samples):
+    shape, _ = models.inspect_frontend(
+        config.change(recipe(name), {"data.sample_rate": rate}), samples
+    )
+    assert 25 <= shape[0] <= 160 and 8 <= shape[1] <= 256 and shape[2] == 3
+
+
+@pytest.mark.parametrize(
+    "name,options,message",
+    [
+        ("stft", {"n_fft": "4096"}, "n_fft is 4096 samples, more than the clip's 4000"),
+        ("adaptive", {"high_hz": "9000"}, "high_hz is 9000, above half the sample rate"),
+        ("cqt", {"low_hz": "0"}, "low_hz is 0"),
+        ("pcen", {"low_hz": "8000"}, "low_hz is 8000"),
+        ("gabor_scattering", {"window": "8192"}, "window is 8192 samples"),
+        ("mel_scattering", {"second_window": "99"}, "second_window is 99 frames"),
+        ("cqt", {"n_fft": "512"}, "no key config.frontend.n_fft"),
+    ],
+)
+def test_a_bad_setting_is_named(name, options, message):
+    with pytest.raises(UserError, match=message):
+        models.inspect_frontend(recipe(name, **options), 4000)

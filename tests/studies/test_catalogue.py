@@ -21,12 +21,12 @@ def full(name, rate=48_000, seconds=1.0):
     return base, catalogue.find(name)(Setting(base, full=True))
 
 
-def test_all_eight_fit_the_data_and_budgets_needs_no_cell_of_its_own(corpus):
+def test_all_fit_the_data_and_budgets_needs_no_cell_of_its_own(corpus):
     keys = {}
     for name in catalogue.built_in():
         study = planned(name, corpus)
         keys[name] = {cells.key(cells.prepare(study, cell)) for cell in study.study.cells}
-    assert len(keys) == 8
+    assert len(keys) == 12
     assert keys["budgets"] <= keys["augmentation"] | keys["pool_size"] | keys["raw_vs_mel"]
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 
-from jaxaudio import config
 from jaxaudio.data.splits import Fold
+from jaxaudio.models import Raw
 from jaxaudio.train import plan
 
 
@@ -10,7 +10,7 @@ def test_a_fold_trains_on_copies_of_its_own_training_clips_only():
     folds = [Fold("1", *np.split(order, [2, 3])) for order in (np.arange(6), np.roll(labels, -1))]
     copies = [lambda _, wave: wave + 100, lambda _, wave: wave + 200]
     (features, grown_labels, kept), grown = plan.expand(
-        config.load("thesis_raw", {"data.sample_rate": 3}),
+        Raw(3),
         waves,
         labels,
         folds,

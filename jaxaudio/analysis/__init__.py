@@ -1,0 +1,1 @@
+"""What a trained network, or a front end, is invariant to."""
