@@ -12,7 +12,7 @@ from jaxaudio.studies import Cell, Figure, Setting, Study
 def get_study(setting: Setting) -> Study:
     mel = setting.small_mel
     frontends = {
-        "STFT": {"name": "stft", "n_fft": min(mel["n_fft"], 512), "hop": mel["hop"]},
+        "STFT": {"name": "stft", "n_fft": min(mel["n_fft"], 512), "hop": min(mel["hop"], 512)},
         "Mel": mel,
         "PCEN": mel | {"name": "pcen"},
         "Constant-Q": {"name": "cqt", "hop": mel["hop"], "bins_per_octave": 12},

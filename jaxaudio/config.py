@@ -73,7 +73,9 @@ def change(base: ConfigDict, overrides: Mapping[str, Any]) -> FrozenConfigDict:
     # Names first, since they decide which other keys there are.
     for key, value in sorted(overrides.items(), key=lambda item: not item[0].endswith(".name")):
         _override(config, key, value)
-    values = flatten(config.to_dict())
+    # A front end or model of the user's own may mean anything by its keys.
+    own = tuple(f"{s}." for s, known in BUILT_IN.items() if config[s].name not in known)
+    values = {k: value for k, value in flatten(config.to_dict()).items() if not k.startswith(own)}
     raise_all(
         [
             f"config.{key} is {value}. Set it between {low} and {high}."

@@ -61,3 +61,14 @@ def test_a_config_file_may_leave_out_keys_that_may_stay_unset(tmp_path):
     assert config.load(str(file), {"train.dtype": "bfloat16"}).train.dtype == "bfloat16"
     with pytest.raises(UserError, match="Use float32 or bfloat16"):
         config.load(str(file), {"train.dtype": "half"})
+
+
+def test_a_new_name_keeps_the_keys_that_it_takes_and_has_its_own():
+    overrides = {"frontend.bins_per_octave": "12", "frontend.name": "cqt"}
+    found = config.load("default", overrides).frontend.to_dict()
+    assert found == {"name": "cqt", "hop": 256, "standardize": True, "bins_per_octave": 12}
+
+
+def test_the_keys_of_a_users_own_front_end_are_not_judged():
+    own = {"name": "mine:Own", "window": "hann", "layers": 9}
+    assert config.load("default", {"frontend": own}).frontend.to_dict() == own

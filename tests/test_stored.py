@@ -5,12 +5,15 @@ import re
 import shutil
 from pathlib import Path
 
+import jax.numpy as jnp
+import numpy as np
 import pandas as pd
 import pytest
 
 from jaxaudio.config import restore
 from jaxaudio.studies import cells
-from jaxaudio.train import job, ownership
+from jaxaudio.train import files, fit, job, ownership
+from jaxaudio.train.replica import State
 from tests.cli.commands import digests, jaxaudio
 
 
@@ -74,3 +77,14 @@ def test_a_version_1_cell_is_found_under_todays_config(study):
     ready = object.__new__(job.Job)  # The clips are not stored, and a key does not need them.
     vars(ready).update(config=recipe, fingerprint=stored["fingerprint"])
     assert cells.key(ready) == run.parent.name
+
+
+def test_a_checkpoint_without_validation_logits_resumes(tmp_path):
+    fresh = State(
+        jnp.int32(0), {"w": jnp.zeros(2)}, (), jnp.zeros((9, 3, 2)), *jnp.zeros((2, 4, 2))
+    )
+    arrays = {"0/epoch": np.int32(7), "0/params/w": [1.0, 2.0], "1": 3.5}
+    arrays |= {"0/history": fresh.history, "0/test_logits": fresh.test_logits}
+    files.write_arrays(tmp_path / "old", arrays)
+    state, seconds = fit._restore(tmp_path / "old", fresh)
+    assert (state.epoch, state.params["w"].tolist(), seconds) == (7, [1, 2], 3.5)

@@ -39,7 +39,7 @@ def cut(intervals: pd.DataFrame, *, seconds: float, hop_s: float) -> tuple[pd.Da
         labels = np.full(len(middles), BACKGROUND, object)
         spans = np.searchsorted(middles, rows[["start", "stop"]])
         for label, (begin, end) in zip(rows.label, spans, strict=True):
-            if label != BACKGROUND:
+            if label.casefold() != BACKGROUND:
                 inside = labels[begin:end]
                 inside[:] = np.where((inside == BACKGROUND) | (inside == label), label, None)
         missed += (spans[:, 0] == spans[:, 1]).sum()

@@ -34,9 +34,9 @@ def scatter(
     wave: Float[Array, " samples"],
     *,
     window: int,
-    hop: int,
+    stride: int,
     second_window: int,
-    second_hop: int,
+    second_stride: int,
     second_average: int,
     bands: Float[np.ndarray, "bins bands"] | None = None,
 ) -> Outputs:
@@ -47,11 +47,12 @@ def scatter(
         second_average: Over how many of its own frames the second layer is averaged.
         bands: Filters to put between the layers. Mel filters make it mel scattering.
     """
-    first = layer(wave, _unit_hann("window", window, len(wave), "samples"), hop)
+    spectral.check_hop("stride", stride, window)
+    first = layer(wave, _unit_hann("window", window, len(wave), "samples"), stride)
     if bands is not None:
         first = spectral.apply_filters(first, bands)
     taper = _unit_hann("second_window", second_window, len(first), "frames")
-    second = layer(first, taper, second_hop).mean(axis=1)
+    second = layer(first, taper, second_stride).mean(axis=1)
     box = np.full(min(second_average, len(second)), 1, np.float32)
     return Outputs(first, _smooth(first, taper), _smooth(second, box / len(box)))
 

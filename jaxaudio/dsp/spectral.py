@@ -21,6 +21,13 @@ def check_window(name: str, size: int, most: int, unit: str = "samples") -> None
         raise WindowTooLong(f"{name} is {size} {unit}, more than the clip's {most}. Lower {name}.")
 
 
+def check_hop(name: str, hop: int, window: int) -> None:
+    if hop > window:
+        raise ValueError(
+            f"{name} is {hop}, which leaves gaps between windows of {window}. Lower {name}."
+        )
+
+
 def top_hz(sample_rate: int, low_hz: float, high_hz: float | None) -> float:
     """`high_hz`, or else half the sample rate, after checking the range."""
     top = sample_rate / 2 if high_hz is None else high_hz

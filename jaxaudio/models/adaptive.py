@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
-from jaxaudio.dsp import filterbank, spectral
+from jaxaudio.dsp import filterbank
 from jaxaudio.models.frontends import Mel, Wave
 
 # Adam moves a weight by about 0.001 a step, which would leave the filters where they began.
@@ -41,7 +41,7 @@ class Adaptive(Mel):
         )
 
     def power(self, wave: Wave) -> Float[Array, "frames bands"]:
-        spectral.check_window("n_fft", self.n_fft, len(wave))
+        self.check(wave)
         per_hz = filterbank.power(
             wave.astype(jnp.float32),
             self.filters(),

@@ -56,8 +56,13 @@ class Stft(_Decibels):
 
     n_fft: int = 2048
 
-    def power(self, wave: Wave) -> Float[Array, "frames bands"]:
+    @nn.nowrap
+    def check(self, wave: Wave) -> None:
+        spectral.check_hop("hop", self.hop, self.n_fft)
         spectral.check_window("n_fft", self.n_fft, len(wave))
+
+    def power(self, wave: Wave) -> Float[Array, "frames bands"]:
+        self.check(wave)
         return spectral.spectrogram(wave, n_fft=self.n_fft, hop=self.hop)
 
 

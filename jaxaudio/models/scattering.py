@@ -44,9 +44,9 @@ class GaborScattering(nn.Module):
         outputs = scattering.scatter(
             unit_peak(wave),
             window=window,
-            hop=hop,
+            stride=hop,
             second_window=second,
-            second_hop=max(second // 5, 1),
+            second_stride=max(second // 5, 1),
             second_average=5,
             bands=self.filters(window),
         )

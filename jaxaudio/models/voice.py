@@ -10,7 +10,7 @@ from jaxaudio import kernels
 from jaxaudio.dsp import scattering, spectral
 from jaxaudio.errors import UserError
 from jaxaudio.models.convnet import InputTooSmall
-from jaxaudio.models.frontends import Image, Wave
+from jaxaudio.models.frontends import Image, Mel, Wave
 
 # The channels of four convolutions, and the widths of the hidden dense layers.
 _SIZES = {
@@ -21,15 +21,15 @@ _SIZES = {
 _LEAST = 25  # What two convolutions and a pool of 3, twice, reduce to 1.
 
 
-class VoiceMel(nn.Module):
+class VoiceMel(Mel):
     """The logarithm of mean magnitudes in mel bands, without padding."""
 
-    sample_rate: int
     n_fft: int = 1024
     hop: int = 315
     bands: int = 80
     low_hz: float = 27.5
     high_hz: float | None = 8000.0
+    standardize: bool = False
 
     @nn.nowrap
     def triangles(self) -> Float[np.ndarray, "bins bands"]:
@@ -39,10 +39,11 @@ class VoiceMel(nn.Module):
         return filters / np.maximum(filters.sum(axis=0), 1e-30)
 
     def __call__(self, wave: Wave) -> Image:
-        spectral.check_window("n_fft", self.n_fft, len(wave))
+        self.check(wave)
         magnitude = scattering.layer(wave, np.hanning(self.n_fft).astype(np.float32), self.hop)
         bands = spectral.apply_filters(magnitude, self.triangles())
-        return jnp.log(jnp.maximum(bands, 1e-7))[..., None]
+        image = jnp.log(jnp.maximum(bands, 1e-7))
+        return (nn.standardize(image, axis=(0, 1)) if self.standardize else image)[..., None]
 
 
 class StandardizeBands(nn.Module):

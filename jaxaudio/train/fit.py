@@ -110,7 +110,7 @@ def _restore(path: Path, fresh: State) -> Checkpoint:
     if not path.exists():
         return start
     with files.intact(path):
-        # Version 0.1 did not store these, and its configs have no use for them.
+        # A checkpoint of jaxaudio 0.1 lacks these, and its configs have no use for them.
         arrays = {"0/validation_logits": fresh.validation_logits} | files.read_arrays(path)
         leaves = [arrays[name] for name in _by_name(start)]
     state, seconds = jax.tree.unflatten(jax.tree.structure(start), leaves)

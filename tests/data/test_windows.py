@@ -17,7 +17,7 @@ def corpus(folder, *rows, header="path,label,start_s,end_s"):
 
 
 def test_each_window_has_its_middles_label_and_the_samples_around_it(tmp_path):
-    found = corpus(tmp_path, "x,1,3.2", "x,2,4", "y,7.4,7.6").windows(3.0, 1.0)
+    found = corpus(tmp_path, "x,1,3.2", "x,2,4", "y,7.4,7.6", "Background,8,9").windows(3.0, 1.0)
     assert "".join(label[0] for label in found.clips.label) == "bxxxbbbybb"
     waves, padded = found.decode(sample_rate=100, samples=300)[0], np.pad(RAMP, 100)
     np.testing.assert_array_equal(waves, [padded[100 * i : 100 * i + 300] for i in range(10)])

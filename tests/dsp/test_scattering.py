@@ -9,7 +9,13 @@ from scipy import signal
 from jaxaudio.data.synthetic import tone
 from jaxaudio.dsp import gabor, scattering
 
-SETTING = {"window": 256, "hop": 64, "second_window": 50, "second_hop": 5, "second_average": 10}
+SETTING = {
+    "window": 256,
+    "stride": 64,
+    "second_window": 50,
+    "second_stride": 5,
+    "second_average": 10,
+}
 scatter = jax.jit(functools.partial(scattering.scatter, **SETTING))
 
 

@@ -36,7 +36,8 @@ int main(int, char** argv) {
     Array y(dy.size(), NAN), dx(x.size(), NAN), dw(w.size(), NAN), db(b.size(), NAN);
     std::vector<int32_t> winners(s.all_words);
     // A new thread has new scratch memory, no larger than this call asks for.
-    std::thread(conv_pool::Forward, s, x.data(), w.data(), b.data(), y.data(), winners.data()).join();
+    std::thread(conv_pool::Forward, s, x.data(), w.data(), b.data(), y.data(), winners.data())
+        .join();
     std::thread(conv_pool::Backward, s, x.data(), w.data(), winners.data(), dy.data(),
                 wants_dx ? dx.data() : nullptr, dw.data(), db.data()).join();
 

@@ -61,6 +61,8 @@ def test_scattering_follows_the_clip_and_the_sample_rate(name, rate, samples):
     [
         ("stft", {"n_fft": "4096"}, "n_fft is 4096 samples, more than the clip's 4000"),
         ("adaptive", {"high_hz": "9000"}, "high_hz is 9000, above half the sample rate"),
+        ("mel", {"n_fft": "128"}, "hop is 256, which leaves gaps between windows of 128"),
+        ("gabor_scattering", {"stride": "999"}, "stride is 999, which leaves gaps"),
         ("cqt", {"low_hz": "0"}, "low_hz is 0"),
         ("pcen", {"low_hz": "8000"}, "low_hz is 8000"),
         ("gabor_scattering", {"window": "8192"}, "window is 8192 samples"),
@@ -71,3 +73,14 @@ def test_scattering_follows_the_clip_and_the_sample_rate(name, rate, samples):
 def test_a_bad_setting_is_named(name, options, message):
     with pytest.raises(UserError, match=message):
         models.inspect_frontend(recipe(name, **options), 4000)
+
+
+@pytest.mark.parametrize("name", ["cqt", "adaptive", "gabor_scattering"])
+def test_memory_grows_no_faster_than_the_clip(name):
+    module = models.frontend(recipe(name, **({"learn": "false"} if name == "adaptive" else {})))
+
+    def needed(samples):
+        lowered = jax.jit(module.apply).lower({}, jax.ShapeDtypeStruct((samples,), jnp.float32))
+        return lowered.compile().memory_analysis().temp_size_in_bytes
+
+    assert needed(320_000) < 12 * needed(32_000)  # Lengths are rounded up to fast ones.
