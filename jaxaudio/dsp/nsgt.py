@@ -63,13 +63,12 @@ class Frame:
 def constant_q_bands(
     *, sample_rate: int, low_hz: float, high_hz: float | None = None, bins_per_octave: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Geometric centres, and widths that reach from one neighbour to the other."""
+    """Geometric centres below `high_hz`, and widths that reach from one neighbour to the other."""
     high_hz = spectral.top_hz(sample_rate, low_hz, high_hz)
     if low_hz <= 0:
         raise ValueError(f"low_hz is {low_hz:g}, where there are no octaves. Raise low_hz.")
     step = 2 ** (1 / bins_per_octave)
-    centres = low_hz * step ** np.arange(int(math.log(high_hz / low_hz, step) + 1e-9) + 1)
-    centres = centres[centres < sample_rate / 2]
+    centres = low_hz * step ** np.arange(math.ceil(math.log(high_hz / low_hz, step) - 1e-9))
     return centres, centres * (step - 1 / step)
 
 

@@ -1,5 +1,7 @@
 """Front ends: from one clip's samples to the array that a classifier sees, channels last."""
 
+import math
+
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
@@ -99,16 +101,25 @@ class Pcen(Mel):
 
 
 class ConstantQ(_Decibels):
-    """Equally many bands in each octave, so that a change of pitch is a shift."""
+    """Equally many bands in each octave, so that a change of pitch is a shift.
+
+    Attributes:
+        low_hz: By default near 32 Hz, and such that the bands number a multiple of 32. Pools drop
+            their remainder, which could otherwise be the whole top octave.
+    """
 
     bins_per_octave: int = 24
-    low_hz: float = 32.7
+    low_hz: float | None = None
     high_hz: float | None = None
 
     def power(self, wave: Wave) -> Float[Array, "frames bands"]:
+        top = spectral.top_hz(self.sample_rate, 0.0, self.high_hz)
+        count = 32 * max(round(self.bins_per_octave * math.log2(top / 32) / 32), 1)
         bands = nsgt.constant_q_bands(
             sample_rate=self.sample_rate,
-            low_hz=self.low_hz,
+            low_hz=top / 2 ** (count / self.bins_per_octave)
+            if self.low_hz is None
+            else self.low_hz,
             high_hz=self.high_hz,
             bins_per_octave=self.bins_per_octave,
         )

@@ -84,3 +84,10 @@ def test_memory_grows_no_faster_than_the_clip(name):
         return lowered.compile().memory_analysis().temp_size_in_bytes
 
     assert needed(320_000) < 12 * needed(32_000)  # Lengths are rounded up to fast ones.
+
+
+@pytest.mark.parametrize("rate", [8000, 22_050, 44_100, 384_000])
+@pytest.mark.parametrize("per_octave", [12, 24])
+def test_five_pools_keep_the_top_of_a_constant_q_image(rate, per_octave):
+    settings = config.change(recipe("cqt", bins_per_octave=per_octave), {"data.sample_rate": rate})
+    assert models.inspect_frontend(settings, 4000)[0][1] % 32 == 0
