@@ -64,8 +64,10 @@ def inspect_frontend(config: FrozenConfigDict, samples: int) -> tuple[tuple[int,
     try:
         output, variables = jax.eval_shape(module.init_with_output, jax.random.PRNGKey(0), wave)
     except ValueError as error:
-        kind = InputTooSmall if isinstance(error, WindowTooLong) else UserError
-        raise kind(f"In config.frontend ({config.frontend.name}), {error}") from error
+        message = f"In config.frontend ({config.frontend.name}), {error}"
+        if isinstance(error, WindowTooLong):
+            raise InputTooSmall(f"{message} Or raise config.data.clip_seconds.") from error
+        raise UserError(message) from error
     return output.shape, "params" in variables
 
 
