@@ -90,7 +90,8 @@ def test_forms_agree_exactly_even_on_ties(form, case):
 
 @pytest.mark.parametrize("form", FAST)
 def test_forms_agree_without_relu(form):
-    args = integers(np.random.default_rng(1), (2, 14, 23, 3), (3, 3, 3, 5), (5,))
+    x, w, b = integers(np.random.default_rng(1), (2, 14, 23, 3), (3, 3, 3, 5), (5,))
+    args = x, w, b - 360  # So that many a window's maximum is negative.
     got, want = (jax.jit(value_and_grads(f, 3, relu=False))(*args) for f in (form, "reference"))
     assert_same(got, want)
     assert want[1].min() < 0
