@@ -1,5 +1,6 @@
 """Measures stability and covering numbers at each stage of a network, on training clips."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -27,7 +28,7 @@ def sample(job: Job, fold: int = 0) -> Int[np.ndarray, " clips"]:
     clips = job.clips.iloc[job.folds[fold].train].sample(frac=1, random_state=0)
     turns = clips.groupby("label").cumcount().sort_values(kind="stable")
     sounding = (clip for clip in turns.index if job.waves[clip].any())
-    return np.sort([clip for clip, _ in zip(sounding, range(_CLIPS), strict=False)]).astype(int)
+    return np.sort([*itertools.islice(sounding, _CLIPS)]).astype(int)
 
 
 def measure(job: Job, fold: int, params: Any) -> dict[str, pd.DataFrame]:

@@ -5,12 +5,12 @@ from pathlib import Path
 
 from jaxaudio import config
 from jaxaudio.analysis import invariance
-from jaxaudio.cli import train
+from jaxaudio.cli import report, train
 from jaxaudio.data import synthetic
 from jaxaudio.errors import UserError
 from jaxaudio.report import invariance as reading
 from jaxaudio.studies import folder as studies
-from jaxaudio.train import files, folder, job, ownership
+from jaxaudio.train import files, folder, job
 
 FOLDER = "invariance"
 
@@ -39,10 +39,8 @@ def main(args: argparse.Namespace) -> int:
     for table_name, table in tables.items():
         files.write_table(args.workdir / FOLDER / f"{table_name}.csv", table)
     about = f"{len(invariance.sample(ready, fold))} training clips, in seed {seed} of fold {name}"
-    path = args.workdir / FOLDER / ownership.REPORT
-    files.write(path, reading.html(ready.name, about, **tables).encode())
-    print(f"{ready.name}: {about}.", *reading.sentences(**tables), sep="\n")
-    print(f"Report: {path.resolve()}")
+    text = "\n".join([f"{ready.name}: {about}.", *reading.sentences(**tables)])
+    report.publish(args.workdir / FOLDER, reading.html(ready.name, about, **tables), text)
     return 0
 
 

@@ -18,17 +18,18 @@ def main(args: argparse.Namespace) -> int:
 
 def publish_run(run: folder.Run, workdir: Path) -> None:
     found = summary.summarize(run)
-    _publish(workdir, page.run(run, found), summary.text(run, found))
+    publish(workdir, page.run(run, found), summary.text(run, found))
 
 
 def publish_studies(workdir: Path, only: str | None = None) -> None:
     """Puts all the folder's studies on the page. Prints the answer of `only`, or else of all."""
     found = studies.read(workdir)
     texts = [answer.text(study) for study in found if only in (None, study.manifest["name"])]
-    _publish(workdir, page.studies(found), "\n\n".join(texts))
+    publish(workdir, page.studies(found), "\n\n".join(texts))
 
 
-def _publish(workdir: Path, html: str, text: str) -> None:
+def publish(workdir: Path, html: str, text: str) -> None:
+    """Writes a folder's page, and prints `text` and where the page is."""
     path = workdir / ownership.REPORT
     files.write(path, html.encode())
     print(f"{text}\nReport: {path.resolve()}")

@@ -115,6 +115,11 @@ def mel_filters(
     return triangles(edges_hz, sample_rate=sample_rate, n_fft=n_fft)
 
 
+def unit_sum(filters: Float[np.ndarray, "bins bands"]) -> Float[np.ndarray, "bins bands"]:
+    """Makes each band a mean of its bins. One that has none stays zero."""
+    return filters / np.maximum(filters.sum(axis=0), 1e-30)
+
+
 def apply_filters(
     x: Float[Array, "frames bins"], filters: Float[np.ndarray, "bins bands"]
 ) -> Float[Array, "frames bands"]:

@@ -4,8 +4,9 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
 
+from jaxaudio.augment.waveform import Wave
 from jaxaudio.dsp import filterbank
-from jaxaudio.models.frontends import Mel, Wave
+from jaxaudio.models.frontends import Mel
 
 # Adam moves a weight by about 0.001 a step, which would leave the filters where they began.
 _PACE = 5.0

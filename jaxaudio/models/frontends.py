@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxaudio.augment.waveform import Wave
 from jaxaudio.dsp import nsgt, spectral
 
-Wave = Float[Array, " samples"]
 Image = Float[Array, "frames bands 1"]
 
 

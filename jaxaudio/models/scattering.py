@@ -8,8 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxaudio.augment.waveform import Wave
 from jaxaudio.dsp import scattering, spectral
-from jaxaudio.models.frontends import Wave, standard_db, unit_peak
+from jaxaudio.models.frontends import standard_db, unit_peak
 
 _WINDOW_S, _SECOND_WINDOW_S = 0.016, 0.2
 _MOST_FRAMES, _MOST_ROWS, _MEL_BANDS = 160, 256, 64
@@ -69,4 +70,4 @@ class MelScattering(GaborScattering):
     def filters(self, window: int) -> Float[np.ndarray, "bins bands"] | None:
         bands = self.mel_bands or min(_MEL_BANDS, window // 4)
         filters = spectral.mel_filters(sample_rate=self.sample_rate, n_fft=window, bands=bands)
-        return filters / np.maximum(filters.sum(axis=0), 1e-30)  # Each band is a mean of its bins.
+        return spectral.unit_sum(filters)

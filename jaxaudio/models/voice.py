@@ -7,10 +7,11 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxaudio import kernels
+from jaxaudio.augment.waveform import Wave
 from jaxaudio.dsp import scattering, spectral
 from jaxaudio.errors import UserError
 from jaxaudio.models.convnet import InputTooSmall
-from jaxaudio.models.frontends import Image, Mel, Wave
+from jaxaudio.models.frontends import Image, Mel
 
 # The channels of four convolutions, and the widths of the hidden dense layers.
 _SIZES = {
@@ -36,7 +37,7 @@ class VoiceMel(Mel):
         top = spectral.top_hz(self.sample_rate, self.low_hz, self.high_hz)
         edges_hz = np.geomspace(700 + self.low_hz, 700 + top, self.bands + 2) - 700  # HTK's mels.
         filters = spectral.triangles(edges_hz, sample_rate=self.sample_rate, n_fft=self.n_fft)
-        return filters / np.maximum(filters.sum(axis=0), 1e-30)
+        return spectral.unit_sum(filters)
 
     def __call__(self, wave: Wave) -> Image:
         self.check(wave)

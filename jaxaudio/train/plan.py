@@ -98,7 +98,7 @@ def expand(
     else:
         apply = jax.jit(frontend.apply)
         shape = apply.eval_shape({}, waves[0]).shape
-        features = each_clip(
+        features = _each_clip(
             "The clips' features", len(waves), shape, lambda i: apply({}, waves[i])
         )
     return (features, labels[sources], waves if keep_waves else None), grown
@@ -115,10 +115,10 @@ def _with_copies(waves: np.ndarray, copied: np.ndarray, copies: Sequence[Transfo
         return jitted[number](keys[number][copied[place]], waves[copied[place]])
 
     count = len(waves) + len(copies) * len(copied)
-    return each_clip("The clips and their augmented copies", count, waves.shape[1:], row)
+    return _each_clip("The clips and their augmented copies", count, waves.shape[1:], row)
 
 
-def each_clip(
+def _each_clip(
     what: str, count: int, shape: tuple[int, ...], row: Callable[[int], Any]
 ) -> np.ndarray:
     """Computes clip by clip, which stays in cache, on all cores, and into a mapped file."""
