@@ -17,6 +17,11 @@ def get_config() -> ConfigDict:
     config.data.sample_rate = placeholder(int)  # Likewise.
     config.data.hop_seconds = placeholder(float)  # If set, rows are intervals, to cut into windows.
     config.data.smoothing_seconds = placeholder(tuple)  # Of their scores; validation picks one.
+    config.data.by_overlap = placeholder(bool)  # Whether a window has more than its middle's label.
+    config.data.cover = placeholder(
+        bool
+    )  # Whether long clips are used whole, or their loudest part.
+    config.data.unlabelled = placeholder(str)  # A folder of more audio to pre-train on.
     config.data.num_folds = 5
     config.data.validation_fraction = 0.0
     config.data.train_fraction = 1.0
@@ -47,6 +52,11 @@ def get_config() -> ConfigDict:
     config.train.epochs = 50
     config.train.batch_size = 32
     config.train.learning_rate = 1e-3
+    config.train.optimizer = placeholder(str)  # adam unless set.
+    config.train.decay = placeholder(bool)  # Whether the learning rate warms up and falls to 0.
+    config.train.balance = placeholder(float)  # How far rare classes are drawn more often, 0 to 1.
+    config.train.label_smoothing = placeholder(float)
+    config.train.pretrain_epochs = placeholder(int)  # Without labels, before the others.
     config.train.dtype = placeholder(str)  # float32 unless set. bfloat16 is for accelerators.
     return config
 

@@ -22,9 +22,11 @@ from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict, FrozenConfigDict
 
 from jaxaudio import configs
+from jaxaudio.augment import catalogue, policy
 from jaxaudio.configs import thesis_raw
 from jaxaudio.errors import UserError, raise_all
 from jaxaudio.models import BUILT_IN
+from jaxaudio.train import optimizers
 
 _PART = r"(frontend|model|augment\.\w+)"
 _GIVEN = ("sample_rate", "num_classes", "form", "name", "parent")  # Fields that are not options.
@@ -53,6 +55,12 @@ _RANGES = {
     "model.depth": (1, 100),
     "model.pool": (1, 4096),
     "model.unpooled": (0, 100),
+    "model.dilated": (0, 16),
+    "model.width": (1, 4096),
+    "model.dropout": (0, 0.99),
+    "train.balance": (0, 1),
+    "train.label_smoothing": (0, 0.49),
+    "train.pretrain_epochs": (0, 100_000),
     "train.epochs": (1, 100_000),
     "train.batch_size": (1, 1_000_000),
     "train.learning_rate": (0, math.inf),
@@ -72,7 +80,10 @@ def change(base: ConfigDict, overrides: Mapping[str, Any]) -> FrozenConfigDict:
     config = copy.deepcopy(ConfigDict(base))
     # Names first, since they decide which other keys there are.
     for key, value in sorted(overrides.items(), key=lambda item: not item[0].endswith(".name")):
+        if match := re.fullmatch(r"augment\.(\w+)\.\w+", key):
+            _define(config, [match[1]])
         _override(config, key, value)
+    _define(config, policy.names(f"{config.augment.expand},{config.augment.online}"))
     # A front end or model of the user's own may mean anything by its keys.
     own = tuple(f"{s}." for s, known in BUILT_IN.items() if config[s].name not in known)
     values = {k: value for k, value in flatten(config.to_dict()).items() if not k.startswith(own)}
@@ -89,7 +100,14 @@ def change(base: ConfigDict, overrides: Mapping[str, Any]) -> FrozenConfigDict:
         raise UserError("config.data.smoothing_seconds must be numbers between 0 and 600.")
     if values["train.dtype"] not in (None, "float32", "bfloat16"):
         raise UserError(f"config.train.dtype is {config.train.dtype}. Use float32 or bfloat16.")
+    if config.train.optimizer not in (None, *optimizers.NAMES):
+        raise UserError(f"config.train.optimizer is {config.train.optimizer}. Use adam or muon.")
     return FrozenConfigDict(config)
+
+
+def _define(config: ConfigDict, names: Collection[str]) -> None:
+    for name in {*names} & catalogue.SECTIONS.keys() - {*config.augment}:
+        config.augment[name] = ConfigDict(catalogue.SECTIONS[name])
 
 
 def restore(stored: dict[str, Any]) -> FrozenConfigDict:
@@ -191,6 +209,11 @@ def _override(config: ConfigDict, key: str, value: Any) -> None:
     known = flatten(config.to_dict())
     options = {
         f"{s}.{k}": kind for s in BUILT_IN for k, kind in (_options(config, s) or {}).items()
+    }
+    options |= {
+        f"augment.{name}.{option}": kind
+        for name in policy.known(config)
+        for option, kind in catalogue.COMMON.items()
     }
     whole = isinstance(value, dict) and re.fullmatch(_PART, key)
     if not whole and key not in known | options:

@@ -1,5 +1,6 @@
 """Measures stability and covering numbers at each stage of a network, on training clips."""
 
+import functools
 import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -46,6 +47,7 @@ def measure(job: Job, fold: int, params: Any) -> dict[str, pd.DataFrame]:
     tables = [
         covering.ratios(before[stage], copies).assign(augmentation=name, stage=stage)
         for name in policy.known(job.config)
+        if policy.keeps_a_wave(job.config, name)
         for stage, copies in trace(_copies(job.config, name, waves)).items()
     ]
     rows = _stability(trace, waves, labels, job.config.data.sample_rate)
@@ -87,7 +89,11 @@ def _stability(
 
 def _copies(config: FrozenConfigDict, name: str, waves: Waves) -> Iterator[Any]:
     """A few draws of one augmentation for each clip."""
-    always = change(config, {"augment.online": name, "augment.probability": 1.0})
-    augment = jax.jit(policy.online(always, waves.shape[1]))  # type: ignore[arg-type]
+    always = {
+        "augment.online": name,
+        f"augment.{name}.probability": 1.0,
+        f"augment.{name}.classes": "",
+    }
+    augment = jax.jit(functools.partial(policy.alone, policy.online(change(config, always))))
     keys = jax.device_get(jax.random.split(jax.random.PRNGKey(0), _COPIES * len(waves)))
     return (augment(key, waves[i % len(waves)]) for i, key in enumerate(keys))

@@ -1,17 +1,15 @@
 """Follows clips through a front end and a network, keeping a short vector at each stage."""
 
-import functools
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import joblib
 import numpy as np
 from jaxtyping import Array, Float
 
+from jaxaudio import parallel
 from jaxaudio.augment.waveform import Wave
 from jaxaudio.models.frontends import Raw
 
@@ -61,8 +59,7 @@ def tracer(
         return [*map(sketch, found.values())]
 
     def trace(waves: Iterable[Any]) -> Stages:
-        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-            rows = jax.device_get([*pool.map(functools.partial(follow, params or {}), waves)])
+        rows = [*parallel.each(lambda wave: jax.device_get(follow(params or {}, wave)), waves)]
         return dict(zip(names, map(np.stack, zip(*rows, strict=True)), strict=True))
 
     return trace

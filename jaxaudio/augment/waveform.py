@@ -7,7 +7,8 @@ import math
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float, PRNGKeyArray
+import numpy as np
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from jaxaudio.dsp import vocoder
 
@@ -16,11 +17,7 @@ Wave = Float[Array, " samples"]
 
 def time(key: PRNGKeyArray, wave: Wave, *, low: float, high: float, sample_rate: int) -> Wave:
     """Plays the clip faster or slower at the same pitch. The amount multiplies the speed."""
-    if not 0.1 <= low <= high <= 10:
-        raise ValueError("a speed must be between 0.1 and 10")
-    # By ratio, so that 2/3 and 3/2 are equally far from 1.
-    rate = low * (high / low) ** jax.random.uniform(key)
-    return vocoder.time_stretch(wave, rate, n_fft=window(sample_rate))
+    return vocoder.time_stretch(wave, draw_speed(key, low, high), n_fft=window(sample_rate))
 
 
 def pitch(key: PRNGKeyArray, wave: Wave, *, low: float, high: float, sample_rate: int) -> Wave:
@@ -50,10 +47,75 @@ def gaussian(
 def snr(key: PRNGKeyArray, wave: Wave, *, low: float, high: float, sample_rate: int) -> Wave:
     """Adds white noise that is weaker than the sound by the amount, in decibels."""
     db, key = _amount(key, low, high)
-    # Neither padding nor a recorder's constant offset is sound.
+    return wave + jnp.sqrt(power(wave)) * 10 ** (-db / 20) * jax.random.normal(key, wave.shape)
+
+
+def gain(key: PRNGKeyArray, wave: Wave, *, low: float, high: float, sample_rate: int) -> Wave:
+    """Makes the clip louder by the amount, in decibels."""
+    return wave * 10 ** (_amount(key, low, high)[0] / 20)
+
+
+def shift(key: PRNGKeyArray, wave: Wave, *, low: float, high: float, sample_rate: int) -> Wave:
+    """Delays the clip by the amount, as a share of its length. Its end comes round to the start."""
+    return jnp.roll(wave, jnp.round(_amount(key, low, high)[0] * len(wave)).astype(int))
+
+
+def speed(key: PRNGKeyArray, wave: Wave, *, low: float, high: float, sample_rate: int) -> Wave:
+    """Plays the clip like a tape, so that pitch rises with speed. The amount multiplies both."""
+    places = jnp.arange(len(wave)) * draw_speed(key, low, high)
+    return jax.scipy.ndimage.map_coordinates(wave, [places], order=1)
+
+
+def excerpt(
+    key: PRNGKeyArray, wave: Wave, *, low: float, high: float, sample_rate: int
+) -> Float[Array, " kept"]:
+    """Keeps as many samples as the amount, from about a random moment when there is sound."""
+    length, block = min(int(high), len(wave)), min(256, len(wave))
+    if length < 1:
+        raise ValueError("an excerpt must have a sample or more")
+    peaks = jnp.ptp(wave[: len(wave) // block * block].reshape(-1, block), axis=1)
+    middle = block * sounding_place(key, peaks > peaks.max() / 30, spread=length / block / 4)
+    return jax.lax.dynamic_slice_in_dim(
+        wave, jnp.maximum(middle - length / 2, 0).astype(int), length
+    )
+
+
+def background(
+    key: PRNGKeyArray,
+    wave: Wave,
+    *,
+    low: float,
+    high: float,
+    sample_rate: int,
+    sounds: Float[Array | np.ndarray, "sounds length"],
+) -> Wave:
+    """Adds one of `sounds`, weaker than the clip by the amount, in decibels."""
+    db, key = _amount(key, low, high)
+    row, start = jax.random.randint(key, (2,), 0, jnp.array(sounds.shape))
+    noise = jnp.roll(jnp.asarray(sounds)[row], start)[: len(wave)]
+    return wave + jnp.sqrt(power(wave) / (power(noise) + 1e-20)) * 10 ** (-db / 20) * noise
+
+
+def power(wave: Wave) -> Float[Array, ""]:
+    """Neither padding nor a recorder's constant offset is sound."""
     sounding = wave != 0
-    power = jnp.where(sounding.any(), wave.var(where=sounding), 0)
-    return wave + jnp.sqrt(power) * 10 ** (-db / 20) * jax.random.normal(key, wave.shape)
+    return jnp.where(sounding.any(), wave.var(where=sounding), 0)
+
+
+def draw_speed(key: PRNGKeyArray, low: float, high: float) -> Float[Array, ""]:
+    """By ratio, so that 2/3 and 3/2 are equally far from 1."""
+    if not 0.1 <= low <= high <= 10:
+        raise ValueError("a speed must be between 0.1 and 10")
+    return low * (high / low) ** jax.random.uniform(key)
+
+
+def sounding_place(
+    key: PRNGKeyArray, sounding: Bool[Array, " places"], *, spread: float
+) -> Float[Array, ""]:
+    """A place within `spread` of a random one that sounds. A silent one is hardly ever drawn."""
+    draw, offset = jax.random.uniform(key, (2,))
+    totals = jnp.cumsum(sounding + 1e-3)
+    return (totals < draw * totals[-1]).sum() + (2 * offset - 1) * spread
 
 
 def _amount(key: PRNGKeyArray, low: float, high: float) -> tuple[Array, PRNGKeyArray]:

@@ -1,10 +1,10 @@
-"""Decodes one audio file, and refuses one that is damaged."""
+"""Decodes one audio file, and says what is wrong with one that is damaged."""
 
 import contextlib
 import hashlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ import numpy as np
 import soundfile
 from jaxtyping import Float
 
+from jaxaudio.data import wav
 from jaxaudio.errors import UserError
 
 SUFFIXES = frozenset(
@@ -46,47 +47,108 @@ _UNKNOWN_SIZE = range(0x7FFF0000, 2**32)  # What a program writing to a pipe put
 _CUT_OFF = "is cut off: it ends before its header says. Copy it again, or remove it."
 
 
+_BLOCK = 2**18
+_FULL_SCALE = 0.999
+
+
 class Header(NamedTuple):
+    """What a file says of itself.
+
+    Attributes:
+        problem: If the header's length is wrong, says so. `frames` counts the samples that exist.
+    """
+
     sample_rate: int
     frames: int
-    digest: str  # Of the file's bytes.
+    problem: str | None
+
+
+class Survey(NamedTuple):
+    """What reading a sound through shows.
+
+    Attributes:
+        sound: A digest of the samples without the silence at their ends; None if that is all.
+        clipped: The share of samples at full scale.
+    """
+
+    sound: str | None
+    clipped: float
 
 
 def header(file: Path) -> Header:
     """Raises a `UserError` whose message continues a sentence that starts with the file's name."""
-    with _open(file) as sound, file.open("rb") as stream:
+    with opened(file) as sound:
         sizes = [map(int, match) for match in _SIZE_MISMATCH.findall(sound.extra_info)]
         short = any(said > has + 1 and said not in _UNKNOWN_SIZE for said, has in sizes)
-        if short or _ENDS_EARLY.search(sound.extra_info) or _mp3_is_cut_off(sound, file):
-            raise UserError(_CUT_OFF)
         if not sound.frames:
-            raise UserError("holds no samples. Export it again, or remove it.")
-        return Header(
-            sound.samplerate, sound.frames, hashlib.file_digest(stream, "sha256").hexdigest()
-        )
+            raise UserError(
+                _CUT_OFF if short else "holds no samples. Export it again, or remove it."
+            )
+        used = f"the {sound.frames / sound.samplerate:g} s that exist are used."
+        problem = None
+        if isinstance(sound.name, wav.Mended):
+            problem = f"has more samples than its header says, as after a power cut; {used}"
+        elif short and sound.format in ("WAV", "WAVEX", "RF64", "W64"):
+            problem = f"is cut off: it ends before its header says; {used}"
+        elif short or _ENDS_EARLY.search(sound.extra_info) or _mp3_is_cut_off(sound, file):
+            raise UserError(_CUT_OFF)
+        return Header(sound.samplerate, sound.frames, problem)
+
+
+def digest(file: Path) -> str:
+    """Of the file's bytes."""
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def read(file: Path, start: int = 0, stop: int | None = None) -> Float[np.ndarray, " samples"]:
     """Frames `start` to `stop` at the file's own rate, as the mean of its channels."""
-    with _open(file) as sound:
+    return np.concatenate([*blocks(file, start, stop)])
+
+
+def blocks(
+    file: Path, start: int = 0, stop: int | None = None
+) -> Iterator[Float[np.ndarray, " _"]]:
+    """What `read` returns, a few seconds at a time."""
+    with opened(file) as sound:
         if start:
             sound.seek(start)
-        samples = sound.read(-1 if stop is None else stop - start, "float32", always_2d=True)
-    if not len(samples):
+        done, left = 0, (sound.frames if stop is None else stop) - start
+        while len(block := sound.read(max(min(_BLOCK, left - done), 0), "float32")):
+            if not np.isfinite(block).all():
+                raise UserError(
+                    "has samples that are NaN or infinite. Export it again, or remove it."
+                )
+            done += len(block)
+            yield block if block.ndim == 1 else block.mean(axis=1)
+    if not done:
         raise UserError(_CUT_OFF)
-    if not np.isfinite(samples).all():
-        raise UserError("has samples that are NaN or infinite. Export it again, or remove it.")
-    return samples.mean(axis=1)
+
+
+def survey(parts: Iterable[Float[np.ndarray, " _"]]) -> Survey:
+    """Of a sound that comes in parts. A padded copy has the same digest."""
+    running, trimmed, clipped, count = hashlib.sha256(), None, 0, 0
+    for part in parts:
+        clipped, count = clipped + np.count_nonzero(np.abs(part) > _FULL_SCALE), count + len(part)
+        if trimmed is None:
+            part = np.trim_zeros(part, "f")
+        end = len(np.trim_zeros(part, "b"))
+        if end:
+            running.update(part[:end].tobytes())
+            trimmed = running.hexdigest()
+        running.update(part[end:].tobytes())
+    return Survey(trimmed, float(clipped / count))
 
 
 @contextlib.contextmanager
-def _open(file: Path) -> Iterator[soundfile.SoundFile]:
+def opened(file: Path) -> Iterator[soundfile.SoundFile]:
     if file.suffix.lower() in UNSUPPORTED:
         raise UserError("is in a format that cannot be decoded here. Convert it to WAV or FLAC.")
     try:
         if not file.stat().st_size:
             raise UserError("is empty. Copy it again, or remove it.")
-        with soundfile.SoundFile(os.fsencode(file)) as sound:
+        source = wav.mended(file) or contextlib.nullcontext(os.fsencode(file))
+        with source as stream, soundfile.SoundFile(stream) as sound:
             yield sound
     except soundfile.LibsndfileError as error:
         raise UserError(

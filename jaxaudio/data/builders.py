@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import tensorflow_datasets as tfds
 
-from jaxaudio.data import audio, dataset, layouts, sources
+from jaxaudio.data import audio, dataset, layouts
 from jaxaudio.errors import UserError
 
 _TEXT = ("id", "label", "group", "fold")
@@ -55,7 +55,7 @@ class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type:
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Any]:
         root = self.source or self._download(dl_manager)
         try:
-            clips = type(self).LAYOUT(list(sources.walk(root)), self.builder_config.name)
+            clips = type(self).LAYOUT(list(paths.walk(root)), self.builder_config.name)
         except UserError as error:
             raise UserError(f"{root} {error} Give a whole copy of {self.HOMEPAGE}.") from error
         clips = pd.DataFrame({"fold": "", "split": "train"}, clips.index).assign(**clips)

@@ -4,11 +4,9 @@ import copy
 import functools
 import hashlib
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import joblib
 import numpy as np
 import pandas as pd
 import soundfile
@@ -17,10 +15,9 @@ from jaxtyping import Float, Int
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from jaxaudio import cache
-from jaxaudio.data import audio
+from jaxaudio import cache, parallel
+from jaxaudio.data import audio, paths, windows
 from jaxaudio.data.sources import Listing
-from jaxaudio.data.windows import cut
 from jaxaudio.errors import UserError, raise_all
 
 _END_TOLERANCE_S = 0.05  # Annotation tools round, and MP3 decoders disagree on the length.
@@ -31,14 +28,15 @@ class Corpus:
 
     def __init__(self, listing: Listing) -> None:
         self.name, self.source = listing.name, listing.source
-        self._hold(measure(listing.clips), listing.notes)
+        clips = measure(listing.clips)
+        self._hold(clips, listing.notes + _damage(clips))
 
-    def _windows(self, seconds: float, hop_s: float) -> "Corpus":
+    def _windows(self, seconds: float, hop_s: float, by_overlap: bool = False) -> "Corpus":
         """The whole recordings as windows, taking each row as a labelled interval."""
-        clips, notes = cut(self.clips, seconds=seconds, hop_s=hop_s)
-        windows = copy.copy(self)
-        windows._hold(clips, self.notes + notes)
-        return windows
+        clips, notes = windows.cut(self.clips, seconds=seconds, hop_s=hop_s, by_overlap=by_overlap)
+        cut = copy.copy(self)
+        cut._hold(clips, self.notes + notes)
+        return cut
 
     def _hold(self, clips: pd.DataFrame, notes: list[str]) -> None:
         self.clips, self.notes = clips, notes
@@ -51,28 +49,41 @@ class Corpus:
 
 
 def measure(clips: pd.DataFrame) -> pd.DataFrame:
-    """Adds, from headers alone, `start`, `stop`, `sample_rate`, `frames` and `file_digest`."""
+    """Adds each file's `audio.Header` and `file_digest`, and the clip's `start` and `stop` in it."""
     distinct = clips.drop_duplicates("file")
-    headers = _for_each(lambda clip: audio.header(clip.file), distinct)
-    found = pd.DataFrame(headers, index=distinct.file).loc[clips.file].set_axis(clips.index)
+    headers = _for_each(lambda clip: (*audio.header(clip.file), audio.digest(clip.file)), distinct)
+    found = pd.DataFrame(headers, distinct.file, [*audio.Header._fields, "file_digest"])
+    found = found.loc[clips.file].set_axis(clips.index)
     rate, seconds = found.sample_rate, found.frames / found.sample_rate
     times = clips.reindex(columns=["start_s", "end_s"])
     start_s, end_s = times.start_s.fillna(0), times.end_s.fillna(seconds)
     start, stop = (start_s * rate).round(), (end_s * rate).round().clip(upper=found.frames)
+    if "annotated" in clips:  # A label may be a point, and a selection may run into the next file.
+        stop, end_s = stop.clip(lower=start + 1), start_s
     raise_all(
         [
             f"{clips.origin[i]} lasts {seconds[i]:g} s, so it has no part from {start_s[i]:g} to "
-            f"{end_s[i]:g} s. Correct start_s and end_s."
-            for i in clips.index[(start >= stop) | (end_s > seconds + _END_TOLERANCE_S)]
+            f"{times.end_s.fillna(seconds)[i]:g} s. Correct the times, or remove the row."
+            for i in clips.index[
+                (start >= stop.clip(upper=found.frames)) | (end_s > seconds + _END_TOLERANCE_S)
+            ]
         ]
     )
-    return clips.assign(
-        sample_rate=rate,
-        start=start.astype(int),
-        stop=stop.astype(int),
-        frames=found.frames,
-        file_digest=found.digest,
-    )
+    return clips.assign(start=start.astype(int), stop=stop.astype(int), **found)
+
+
+def _damage(clips: pd.DataFrame) -> list[str]:
+    damaged = clips.dropna(subset="problem").drop_duplicates("file")
+    return [f"{clip.path} {clip.problem}" for clip in damaged.itertuples()]
+
+
+def unlabelled(path: Path) -> pd.DataFrame:
+    """A measured listing of a recording, or of all in a folder."""
+    files = paths.recordings(path) if path.exists() else []
+    if not files:
+        raise UserError(f"There is no audio in {path}. Give a recording, or a folder of some.")
+    names = [*map(paths.printable, files)]
+    return measure(pd.DataFrame({"path": names, "file": files, "origin": names}))
 
 
 def durations(clips: pd.DataFrame) -> pd.Series:
@@ -105,9 +116,8 @@ def decode(
         )
         part = loudest(soxr.resample(wave, clip.sample_rate, sample_rate), samples)
         put(4 * clip.Index * samples, part.tobytes())
-        # Without the silence at its ends, so that a padded copy is still a copy.
-        if len(sound := np.trim_zeros(wave)):
-            put(end + 32 * clip.Index, hashlib.sha256(sound.tobytes()).digest())
+        if sound := audio.survey([wave]).sound:
+            put(end + 32 * clip.Index, bytes.fromhex(sound))
 
     parts = clips[["file_digest", "start", "stop"]].to_dict("list")
     code = [Path(file).read_bytes() for file in (__file__, audio.__file__)]
@@ -118,8 +128,13 @@ def decode(
         what=f"{len(clips)} clips of {samples / sample_rate:g} s at {sample_rate} Hz",
         key=ascii((parts, sample_rate, samples, code, libraries)),
     )
-    sounds = [row.tobytes().hex() if row.any() else None for row in stored[end:].reshape(-1, 32)]
-    return stored[:end].view(np.float32).reshape(len(clips), samples), sounds
+    digests = [row.tobytes().hex() if row.any() else None for row in stored[end:].reshape(-1, 32)]
+    return stored[:end].view(np.float32).reshape(len(clips), samples), digests
+
+
+def sounds(clips: pd.DataFrame) -> list[str | None]:
+    """The digests that `decode` gives, for clips too long to hold."""
+    return _for_each(lambda c: audio.survey(audio.blocks(c.file, c.start, c.stop)).sound, clips)
 
 
 def loudest(wave: Float[np.ndarray, " long"], samples: int) -> Float[np.ndarray, " short"]:
@@ -154,7 +169,6 @@ def _for_each(function: Callable[[Any], Any], clips: pd.DataFrame) -> list[Any]:
         except UserError as error:
             return UserError(f"{clip.origin} {error}")
 
-    with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-        results = list(pool.map(attempt, clips.itertuples()))
+    results = list(parallel.each(attempt, clips.itertuples()))
     raise_all([str(result) for result in results if isinstance(result, UserError)])
     return results

@@ -19,7 +19,7 @@ import soundfile
 import tensorflow_datasets as tfds
 
 from jaxaudio.cache import folder as cache_folder
-from jaxaudio.data import sources, table
+from jaxaudio.data import table
 from jaxaudio.data.builders import BUILDERS, Builder
 from jaxaudio.errors import UserError
 
@@ -69,7 +69,7 @@ def _builder(name: str, source: Path | None, cache: Path) -> Any:
         if source and not source.is_dir():
             raise UserError(f"--source={source} is not a folder. Give the unpacked data set.")
         # By the source's files, so that another or a changed copy is never taken for this one.
-        stamp = _stamp(sources.walk(source.resolve())) if source else "downloaded"
+        stamp = _stamp(paths.walk(source.resolve())) if source else "downloaded"
         config = variants.get(variant.lower())
         return kind(source=source, config=config, data_dir=cache / "tfds" / stamp)
     known = ", ".join(BUILDERS)

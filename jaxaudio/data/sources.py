@@ -2,13 +2,13 @@
 
 import os
 import unicodedata
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import pandas as pd
 
-from jaxaudio.data import audio, table
+from jaxaudio.data import annotations, labels, table
+from jaxaudio.data.paths import is_audio, printable, visible, walk
 from jaxaudio.errors import UserError, raise_all
 
 
@@ -18,8 +18,9 @@ class Listing(NamedTuple):
     Attributes:
         name: What to call the data in messages and reports.
         source: The folder or table.
-        clips: One row each: `path` as the user knows it, `file` to open, `label`, `origin` to
-            name it in a message, and any of `group`, `fold`, `split`, `start_s` and `end_s`.
+        clips: One row each: `path` as the user knows it, `file` to open, `label`, the `sounds`
+            that this stands for, `origin` to name it in a message, and any of `group`, `fold`,
+            `split`, `start_s` and `end_s`. With `annotated`, the rest of each file is background.
         notes: What the user should know about how the source was understood.
     """
 
@@ -30,16 +31,27 @@ class Listing(NamedTuple):
 
 
 def find(data: Path) -> Listing:
-    """Lists a table, a folder that holds one as `clips.csv`, or a folder of class folders."""
+    """Lists a table, or a folder: by its `clips.csv`, else its annotations, else its subfolders."""
     if not data.exists():
         raise UserError(f"{data} does not exist. Give a folder of class folders, or a table.")
-    if data.is_dir():
-        tables = sorted(path for path in data.iterdir() if path.name.lower() == "clips.csv")
-        listing = _from_table(tables[0]) if tables else _from_folders(data)
+    folders = False
+    if not data.is_dir():
+        marks = annotations.is_table(data)
+        listing = _from_annotations(data, data.parent, [data]) if marks else _from_table(data)
+    elif tables := sorted(path for path in data.iterdir() if path.name.lower() == "clips.csv"):
+        listing = _from_table(tables[0])
+    elif tables := annotations.beside(files := [*walk(data)]):
+        listing = _from_annotations(data, data, tables)
     else:
-        listing = _from_table(data)
-    _check_labels(data, listing.clips)
-    return listing
+        listing, folders = _from_folders(data, files), True
+    clips, meanings = labels.interpret(listing.clips, folders=folders)
+    _check_spelling(clips)
+    clips, merged = labels.merge_rows(clips)
+    return listing._replace(clips=clips, notes=listing.notes + meanings + merged)
+
+
+def _from_annotations(data: Path, root: Path, tables: list[Path]) -> Listing:
+    return Listing(printable(data.resolve().name), data.resolve(), *annotations.read(root, tables))
 
 
 def _from_table(path: Path) -> Listing:
@@ -54,9 +66,9 @@ def _from_table(path: Path) -> Listing:
         ]
     )
     origins = [f"{file} ({path}, line {n})" for n, file in zip(clips.index, files, strict=True)]
-    clips = clips.assign(file=files, origin=list(map(_printable, origins)))
+    clips = clips.assign(file=files, origin=list(map(printable, origins)))
     name = path.resolve().parent.name if path.name.lower() == "clips.csv" else path.name
-    return Listing(_printable(name), path.resolve(), clips.reset_index(drop=True), [])
+    return Listing(printable(name), path.resolve(), clips.reset_index(drop=True), [])
 
 
 def _locate(root: Path, text: str) -> Path | None:
@@ -67,9 +79,9 @@ def _locate(root: Path, text: str) -> Path | None:
     return next((root / s for s in spellings if os.path.isfile(root / s)), None)  # noqa: PTH113
 
 
-def _from_folders(root: Path) -> Listing:
-    files = [f for f in walk(root) if f.suffix.lower() in audio.SUFFIXES | audio.UNSUPPORTED]
-    paths = {file: _printable(file.relative_to(root).as_posix()).split("/") for file in files}
+def _from_folders(root: Path, files: list[Path]) -> Listing:
+    files = [*filter(is_audio, files)]
+    paths = {file: printable(file.relative_to(root).as_posix()).split("/") for file in files}
     tops = {parts[0].lower() for parts in paths.values() if len(parts) > 2}
     by_split = len(tops) > 1 and tops <= table.SPLIT_NAMES.keys()
     level = int(by_split)  # Class folders lie in train/ and test/, or else directly in the root.
@@ -80,50 +92,27 @@ def _from_folders(root: Path) -> Listing:
             loose.append("/".join(parts))
             continue
         label = unicodedata.normalize("NFC", parts[level])
-        row = {"path": "/".join(parts), "file": file, "label": label, "origin": _printable(file)}
+        row = {"path": "/".join(parts), "file": file, "label": label, "origin": printable(file)}
         rows.append(row | ({"split": table.SPLIT_NAMES[parts[0].lower()]} if by_split else {}))
     if not rows:
         raise UserError(
             f"{root} has no class folders with audio in them. Put each class's clips in a folder "
-            "named after it, or list them in a clips.csv with the columns path and label."
+            "named after it, list them in a clips.csv with the columns path and label, or put "
+            "Raven or Audacity tables beside them."
         )
 
     clips, notes = pd.DataFrame(rows), []
     if loose:
         notes.append(f"Audio files in no class folder, left out: {len(loose)}, such as {loose[0]}.")
-    folders = {_printable(path.name) for path in _visible(root) if path.is_dir()}
+    folders = {printable(path.name) for path in visible(root) if path.is_dir()}
     if empty := sorted(folders - {parts[0] for parts in paths.values()}):
         notes.append(f"Folders without audio are not classes: {', '.join(empty)}.")
-    return Listing(_printable(root.resolve().name), root.resolve(), clips, notes)
+    return Listing(printable(root.resolve().name), root.resolve(), clips, notes)
 
 
-def _visible(folder: Path) -> list[Path]:
-    hidden = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
-    return sorted(path for path in folder.iterdir() if not path.name.startswith(hidden))
-
-
-def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Visible files, in order. Follows links, except to a folder that it is already inside."""
-    above |= {folder.resolve()}
-    for path in _visible(folder):
-        if not path.is_dir():
-            yield path
-        elif path.resolve() not in above:
-            yield from walk(path, above)
-
-
-def _printable(name: str | Path) -> str:
-    """A file name as text that a table can hold, even if its bytes are not UTF-8."""
-    return os.fsencode(name).decode(errors="backslashreplace").replace("\r", "\\r")
-
-
-def _check_labels(data: Path, clips: pd.DataFrame) -> None:
-    first = clips.drop_duplicates("label")
-    if len(first) < 2 and "start_s" not in clips:  # Intervals have the background as another.
-        raise UserError(
-            f"{data} has only one class, {first.label.iloc[0]!r}. Add clips of another, or give "
-            "the folder that directly holds the class folders."
-        )
+def _check_spelling(clips: pd.DataFrame) -> None:
+    first = clips.assign(label=clips.sounds).explode("label").dropna(subset="label")
+    first = first.drop_duplicates("label").astype({"label": str})
     # Single letters are exempt: a and A are different syllables in birdsong annotation.
     words = first[first.label.str.len() > 1]
     raise_all(

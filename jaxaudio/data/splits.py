@@ -9,6 +9,7 @@ import pandas as pd
 from jaxtyping import Int
 from sklearn.model_selection import StratifiedGroupKFold
 
+from jaxaudio.data import labels
 from jaxaudio.errors import UserError, raise_all
 
 Indices = Int[np.ndarray, " _"]
@@ -38,6 +39,7 @@ def make(
     num_folds: int = 5,
     validation_fraction: float = 0.0,
     train_fraction: float = 1.0,
+    windows: bool = False,
 ) -> Splits:
     """Follows a `fold` column, else a `split` column, else makes stratified folds.
 
@@ -47,13 +49,16 @@ def make(
         validation_fraction: About how much of each training side to set aside, unless a `split`
             column already does.
         train_fraction: How much of each class's remaining training clips to keep.
+        windows: Whether the clips are windows of whole recordings. Nobody chose what those hold,
+            so a class that some fold cannot train on is noted, and not refused.
     """
     if "fold" in clips:
         asked, rule = _given_folds(clips.fold), "the data's own folds"
     elif "split" in clips:
         asked, rule = _given_split(clips.split), "the data's own split"
     else:
-        asked, rule = _stratified_folds(clips, num_folds), f"{num_folds} stratified folds"
+        asked = _stratified_folds(clips, num_folds, windows)
+        rule = f"{len(asked)} stratified folds"
 
     groups = clips.group.to_numpy()
     folds = [_separate(fold, groups) for fold in asked]
@@ -64,10 +69,17 @@ def make(
             f"Clips kept out of training because their group is also held out: {len(rows)}, "
             f"such as {clips.path.iloc[rows[0]]}."
         )
-    _check_classes(clips, folds, rule)
+    if not windows:
+        _check_classes(clips, folds, rule)
     if validation_fraction and not len(folds[0].validation):
         folds = [_with_validation(fold, clips, validation_fraction) for fold in folds]
-        _check_classes(clips, folds, f"{rule} and config.data.validation_fraction")
+        if not windows:
+            _check_classes(clips, folds, f"{rule} and config.data.validation_fraction")
+    if unseen := sorted({label for _, label in _untrained(clips, folds)}):
+        notes.append(
+            f"These classes are in too few recordings to be both trained on and tested in every "
+            f"fold, which counts against them: {', '.join(unseen)}. Annotate them in more."
+        )
     if train_fraction < 1:
         folds = [fold._replace(train=_thin(clips, fold.train, train_fraction)) for fold in folds]
     return Splits(folds, rule, notes)
@@ -105,19 +117,24 @@ def _given_split(sides: pd.Series) -> list[Fold]:
     return [Fold("1", train, validation, test)]
 
 
-def _stratified_folds(clips: pd.DataFrame, count: int) -> list[Fold]:
-    sizes = clips.groupby("label").group.nunique()
-    fewest = sizes.min()
-    remedy = f"set --config.data.num_folds={fewest}" if fewest > 1 else "remove the class"
+def _stratified_folds(clips: pd.DataFrame, count: int, windows: bool) -> list[Fold]:
+    if windows and clips.group.nunique() < 2:
+        raise UserError(
+            f"{clips.path.iloc[0]} is the only independent recording, so nothing is left to test "
+            "on. Annotate another."
+        )
+    classes = labels.by_class(clips)
+    sizes = clips.group[classes.index].groupby(classes.to_numpy()).nunique()
     raise_all(
         [
-            f"Class {label!r} is too small for {count} folds: its clips form {size} independent "
-            f"group{'s' * (size > 1)}. Add other recordings of it, or {remedy}."
-            for label, size in sizes[sizes < count].items()
+            f"Class {label!r} is too small to both train and test on: its clips form 1 independent "
+            "group. Add other recordings of it, or remove the class."
+            for label in sizes.index[(sizes < 2) & (not windows)]
         ]
     )
-    parts = enumerate(_partition(clips, count), start=1)
-    return [Fold(str(number), train, _NONE, test) for number, (train, test) in parts]
+    count = int(min(count, clips.group.nunique(), clips.label.value_counts().max()))
+    parts = [(train, test) for train, test in _partition(clips, count) if len(test)]
+    return [Fold(str(n), train, _NONE, test) for n, (train, test) in enumerate(parts, start=1)]
 
 
 def _partition(clips: pd.DataFrame, count: int) -> list[tuple[Indices, Indices]]:
@@ -144,14 +161,21 @@ def _separate(fold: Fold, groups: np.ndarray) -> Fold:
     return fold._replace(train=train, validation=validation)
 
 
+def _untrained(clips: pd.DataFrame, folds: list[Fold]) -> list[tuple[Fold, str]]:
+    classes = labels.by_class(clips)
+    return [
+        (fold, label)
+        for fold in folds
+        for label in sorted({*classes} - {*classes[classes.index.isin(clips.index[fold.train])]})
+    ]
+
+
 def _check_classes(clips: pd.DataFrame, folds: list[Fold], rule: str) -> None:
-    labels = set(clips.label)
     raise_all(
         [
             f"Class {label!r} has no clip to train on in fold {fold.name} of {rule}: each is held "
             "out, or shares a group, file or sound with one that is. Spread it over more "
             "recordings and folds, or remove it."
-            for fold in folds
-            for label in sorted(labels - set(clips.label.iloc[fold.train]))
+            for fold, label in _untrained(clips, folds)
         ]
     )

@@ -32,20 +32,20 @@ _MAX_BYTES = 2**28
 
 def read(path: Path) -> pd.DataFrame:
     """The columns that jaxaudio knows, indexed by line number. A wholly empty one is left out."""
-    cells = _cells(path)
+    found = _clip_cells(path)
     columns: dict[str, list[Any]] = {}
     problems = []
     for name, parse in _PARSERS.items():
-        if name not in cells or not (name in _REQUIRED or cells[name].ne("").any()):
+        if name not in found or not (name in _REQUIRED or found[name].ne("").any()):
             continue
         columns[name] = []
-        for line, text in cells[name].items():
+        for line, text in found[name].items():
             try:
                 columns[name].append(parse(text))
             except ValueError as error:
                 problems.append(f"{path}, line {line}: {name} is {text!r}. {error}")
     raise_all(problems)
-    table = pd.DataFrame(columns, index=cells.index)
+    table = pd.DataFrame(columns, index=found.index)
     if "fold" in table and (numbered := table.fold.str.isdecimal()).nunique() > 1:
         line = numbered.idxmin()
         raise UserError(
@@ -55,11 +55,14 @@ def read(path: Path) -> pd.DataFrame:
     return table
 
 
-def _cells(path: Path) -> pd.DataFrame:
-    """Every cell under the header as trimmed text, so that labels such as NA and 007 survive."""
+def cells(path: Path, required: tuple[str, ...]) -> pd.DataFrame:
+    """Every cell under the header as trimmed text, so that labels such as NA and 007 survive.
+
+    The header is the first line that has the `required` columns.
+    """
     header, rows = None, {}
-    for line, row in _rows(path):
-        names = [_column(cell) for cell in row]
+    for line, row in _rows(path, required):
+        names = [column(cell) for cell in row]
         header = header or names
         if not any(row) or names == header:  # Joined tables repeat their header.
             continue
@@ -69,7 +72,13 @@ def _cells(path: Path) -> pd.DataFrame:
                 "around any cell that contains the separator."
             )
         rows[line] = (row + [""] * len(header))[: len(header)]
-    if not header or not rows:
+    return pd.DataFrame(rows.values(), index=list(rows), columns=header)
+
+
+def _clip_cells(path: Path) -> pd.DataFrame:
+    found = cells(path, _REQUIRED)
+    header = list(found)
+    if found.empty:
         raise UserError(f"{path} lists no clips. Add a row for each under the header.")
     if twice := [name for name in _PARSERS if header.count(name) > 1]:
         raise UserError(f"{path} has two columns named {twice[0]}. Rename or remove one.")
@@ -79,13 +88,13 @@ def _cells(path: Path) -> pd.DataFrame:
                 f"{path} has a column {near[0]}, but none named {wanted}. Rename it to {wanted} if "
                 "that is what it means, or else to something unlike it."
             )
-    return pd.DataFrame(rows.values(), index=list(rows), columns=header)
+    return found
 
 
-def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
+def _rows(path: Path, required: tuple[str, ...]) -> Iterator[tuple[int, list[str]]]:
     """Line numbers and rows, from the header on."""
-    lines = io.StringIO(_text(path), newline=None).readlines()
-    skipped, separator = _find_header(path, lines)
+    lines = io.StringIO(decode(path), newline=None).readlines()
+    skipped, separator = _find_header(path, lines, required)
     # Strict, or one stray quote would swallow all the rows after it.
     reader = csv.reader(lines[skipped:], delimiter=separator, skipinitialspace=True, strict=True)
     line = skipped + 1
@@ -97,7 +106,7 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
         raise UserError(f"{path}, line {line}: {error}. Check the quotes there.") from error
 
 
-def _text(path: Path) -> str:
+def decode(path: Path) -> str:
     if path.stat().st_size > _MAX_BYTES:
         raise UserError(
             f"{path} is over {_MAX_BYTES >> 20} MiB. Give a table of clips or a folder."
@@ -110,19 +119,19 @@ def _text(path: Path) -> str:
     return str(min(matches, key=lambda match: encodings.index(match.encoding)))
 
 
-def _find_header(path: Path, lines: list[str]) -> tuple[int, str]:
+def _find_header(path: Path, lines: list[str], required: tuple[str, ...]) -> tuple[int, str]:
     """How many lines come before the header, and its separator."""
     for skipped, line in enumerate(lines):
         for separator in ",;\t|":
-            if {*map(_column, line.split(separator))} >= {*_REQUIRED}:
+            if {*map(column, line.split(separator))} >= {*required}:
                 return skipped, separator
     raise UserError(
-        f"{path} has no header that names the columns path and label. Add one, such as "
-        "path,label,group, and save the table as CSV."
+        f"{path} has no header that names the columns {' and '.join(required)}. Add one, and "
+        "save the table as CSV."
     )
 
 
-def _column(text: str) -> str:
+def column(text: str) -> str:
     """Makes start_s of `Start (s)`, `START S` and `start-s`."""
     return "_".join(re.findall(r"[^\W_]+", text.casefold()))
 
@@ -133,7 +142,7 @@ def _filled(text: str) -> str:
     return text
 
 
-def _name(text: str) -> str:
+def label(text: str) -> str:
     """Text that looks the same is the same."""
     return unicodedata.normalize("NFC", " ".join(_filled(text).split()))
 
@@ -141,7 +150,7 @@ def _name(text: str) -> str:
 def _identifier(text: str) -> str:
     """Spreadsheets turn 7 into 7.0 and 007 into 7. Two spellings must not make two groups."""
     number = re.fullmatch(r"0*([0-9]+)([.,]0+)?", text)
-    return number[1] if number else _name(text).casefold()
+    return number[1] if number else label(text).casefold()
 
 
 def _split(text: str) -> str:
@@ -150,7 +159,7 @@ def _split(text: str) -> str:
     return SPLIT_NAMES[text.casefold()]
 
 
-def _seconds(text: str) -> float:
+def seconds(text: str) -> float:
     if not text:
         return math.nan
     if not re.fullmatch(r"(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d{1,2})?", text):
@@ -160,10 +169,10 @@ def _seconds(text: str) -> float:
 
 _PARSERS: dict[str, Callable[[str], Any]] = {
     "path": _filled,
-    "label": _name,
+    "label": label,
     "group": _identifier,
     "fold": _identifier,
     "split": _split,
-    "start_s": _seconds,
-    "end_s": _seconds,
+    "start_s": seconds,
+    "end_s": seconds,
 }

@@ -1,25 +1,29 @@
-"""Cuts recordings with labelled intervals into windows, each labelled by its middle."""
+"""Cuts recordings with labelled intervals into windows, and long clips into pieces."""
 
 import numpy as np
 import pandas as pd
 
+from jaxaudio.data import labels
+from jaxaudio.data.labels import BACKGROUND
 from jaxaudio.errors import UserError, raise_all
 
-BACKGROUND = "background"
-_MOST_WINDOWS = 2_000_000
+MOST_WINDOWS = 2_000_000
+_SLACK = 1.01  # A clip that is this much too long is not worth a second piece.
 
 
-def cut(intervals: pd.DataFrame, *, seconds: float, hop_s: float) -> tuple[pd.DataFrame, list[str]]:
+def cut(
+    intervals: pd.DataFrame, *, seconds: float, hop_s: float, by_overlap: bool = False
+) -> tuple[pd.DataFrame, list[str]]:
     """A measured listing of the whole of every recording in one, and notes for the user.
 
-    The middles do not depend on `seconds`, so windows of any length can be compared. A window may
-    reach beyond its recording, where there is silence.
+    A window has the sounds that its middle lies in and, `by_overlap`, those whose middle lies in
+    it. The middles do not depend on `seconds`, so windows of any length can be compared. A window
+    may reach beyond its recording, where there is silence.
     """
     recordings = intervals.groupby("file_digest", sort=False)
-    first = recordings.head(1)
-    if (count := (first.frames / first.sample_rate).sum() / hop_s) > _MOST_WINDOWS:
+    if (count := recorded_seconds(intervals) / hop_s) > MOST_WINDOWS:
         raise UserError(
-            f"The recordings would make {count:,.0f} windows; the limit is {_MOST_WINDOWS:,}. "
+            f"The recordings would make {count:,.0f} windows; the limit is {MOST_WINDOWS:,}. "
             "Raise config.data.hop_seconds."
         )
     raise_all(
@@ -36,25 +40,53 @@ def cut(intervals: pd.DataFrame, *, seconds: float, hop_s: float) -> tuple[pd.Da
     for _, rows in recordings:
         rate, frames = rows.sample_rate.iloc[0], rows.frames.iloc[0]
         middles = (np.arange(max(round(frames / rate / hop_s), 1)) + 0.5) * hop_s * rate
-        labels = np.full(len(middles), BACKGROUND, object)
-        spans = np.searchsorted(middles, rows[["start", "stop"]])
-        for label, (begin, end) in zip(rows.label, spans, strict=True):
-            if label.casefold() != BACKGROUND:
-                inside = labels[begin:end]
-                inside[:] = np.where((inside == BACKGROUND) | (inside == label), label, None)
-        missed += (spans[:, 0] == spans[:, 1]).sum()
         length = max(round(seconds * rate), 1)
+        growth = (length - (rows.stop - rows.start)).clip(lower=0) / 2 * by_overlap
+        spans = np.searchsorted(middles, np.stack([rows.start - growth, rows.stop + growth], 1))
+        sounds: list[set[str]] = [set() for _ in middles]
+        for own, (begin, end) in zip(rows.sounds, spans, strict=True):
+            for window in sounds[begin:end]:
+                window.update(sound for sound in own if sound.casefold() != BACKGROUND)
+        missed += (spans[:, 0] == spans[:, 1]).sum()
         starts = np.round(middles - length / 2).astype(int)
-        windows = rows.iloc[np.zeros(len(middles), int)]
-        parts.append(windows.assign(label=labels, start=starts, stop=starts + length))
+        windows = rows.iloc[np.zeros(len(middles), int)].reset_index(drop=True)
+        parts.append(labels.assign(windows, sounds).assign(start=starts, stop=starts + length))
 
-    windows = pd.concat(parts, ignore_index=True)
-    notes = [
-        f"There is a window every {hop_s:g} s, with the label of its middle. Time in no interval "
-        f"is {BACKGROUND}."
-    ]
+    rule = (
+        "the sounds that fill half of it or lie half in it" if by_overlap else "its middle's label"
+    )
+    notes = [f"There is a window every {hop_s:.3g} s, with {rule}. The rest is {BACKGROUND}."]
     if missed:
-        notes.append(f"Intervals that no middle falls in: {missed}. Lower config.data.hop_seconds.")
-    if mixed := windows.label.isna().sum():
-        notes.append(f"Windows left out because their middle has several labels: {mixed}.")
-    return windows.dropna(subset="label").reset_index(drop=True), notes
+        notes.append(f"Intervals that no window is given: {missed}. Lower config.data.hop_seconds.")
+    return pd.concat(parts, ignore_index=True), notes
+
+
+def recorded_seconds(intervals: pd.DataFrame) -> float:
+    recordings = intervals.drop_duplicates("file_digest")
+    return float((recordings.frames / recordings.sample_rate).sum())
+
+
+def is_long(clips: pd.DataFrame, seconds: float) -> pd.Series:
+    return clips.stop - clips.start > _SLACK * seconds * clips.sample_rate
+
+
+def pieces(clips: pd.DataFrame, seconds: float) -> pd.DataFrame:
+    """The fewest pieces of `seconds` that cover each clip, evenly spaced, with its row as `owner`.
+
+    Every clip's first piece comes first, so a clip that is not long keeps its place.
+    """
+    clips = clips.reset_index(drop=True)
+    span, length = clips.stop - clips.start, (seconds * clips.sample_rate).round().astype(int)
+    long = is_long(clips, seconds)
+    counts = np.ceil(span / length).where(long, 1).astype(int)
+    if counts.sum() > MOST_WINDOWS:
+        raise UserError(
+            f"The clips would make {counts.sum():,} pieces; the limit is {MOST_WINDOWS:,}. Raise "
+            "config.data.clip_seconds."
+        )
+    rows = clips.assign(length=length.where(long, span), gaps=(counts - 1).clip(lower=1))
+    rows = rows.loc[clips.index.repeat(counts)].reset_index(names="owner")
+    number = rows.groupby("owner").cumcount()
+    start = rows.start + (rows.stop - rows.start - rows.length) * number // rows.gaps
+    rows = rows.assign(start=start, stop=start + rows.length).drop(columns=["length", "gaps"])
+    return pd.concat([rows[number == 0], rows[number > 0]], ignore_index=True)

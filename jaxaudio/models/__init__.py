@@ -12,10 +12,14 @@ from ml_collections import FrozenConfigDict
 from jaxaudio.dsp.spectral import WindowTooLong
 from jaxaudio.errors import UserError
 from jaxaudio.models.adaptive import Adaptive
+from jaxaudio.models.autoencoder import Autoencoder
+from jaxaudio.models.compact import CompactNet, Linear
 from jaxaudio.models.convnet import ConvNet, InputTooSmall
 from jaxaudio.models.frontends import ConstantQ, Mel, Pcen, Raw, Stft
+from jaxaudio.models.pretrained import Pretrained
 from jaxaudio.models.scattering import GaborScattering, MelScattering
 from jaxaudio.models.voice import VoiceMel, VoiceNet
+from jaxaudio.models.warped import Taps, Warped
 
 BUILT_IN: dict[str, dict[str, type[nn.Module]]] = {
     "frontend": {
@@ -28,8 +32,17 @@ BUILT_IN: dict[str, dict[str, type[nn.Module]]] = {
         "gabor_scattering": GaborScattering,
         "mel_scattering": MelScattering,
         "voice_mel": VoiceMel,
+        "warped": Warped,
+        "taps": Taps,
+        "pretrained": Pretrained,
     },
-    "model": {"convnet": ConvNet, "voice": VoiceNet},
+    "model": {
+        "convnet": ConvNet,
+        "voice": VoiceNet,
+        "compact": CompactNet,
+        "linear": Linear,
+        "autoencoder": Autoencoder,
+    },
 }
 
 
@@ -43,9 +56,24 @@ class Learned(nn.Module):
         nn.share_scope(self, self.classifier)
 
     def __call__(self, x: Float[Array, "batch samples 1"]) -> Float[Array, "batch classes"]:
-        shared = {"variable_axes": {"params": None}, "split_rngs": {"params": False}}
-        each = nn.vmap(lambda frontend, wave: frontend(wave), **shared)  # type: ignore[arg-type]
-        return self.classifier(each(self.frontend, x[..., 0]).astype(x.dtype))
+        return self.classify(self.features(x))
+
+    def features(self, x: Float[Array, "batch samples 1"]) -> Float[Array, "batch ..."]:
+        return self._each(x, "__call__").astype(x.dtype)
+
+    def classify(self, features: Float[Array, "batch ..."]) -> Float[Array, "batch classes"]:
+        return self.classifier(features)
+
+    def unlabelled_loss(self, x: Float[Array, "batch samples 1"]) -> Float[Array, " batch"]:
+        return self._each(x, "unlabelled_loss")
+
+    @nn.nowrap
+    def _each(self, x: Array, method: str) -> Array:
+        return nn.vmap(
+            lambda frontend, wave: getattr(frontend, method)(wave),
+            variable_axes={"params": None},
+            split_rngs={"params": False, "dropout": True},
+        )(self.frontend, x[..., 0])
 
 
 def frontend(config: FrozenConfigDict) -> nn.Module:
@@ -63,6 +91,8 @@ def inspect_frontend(config: FrozenConfigDict, samples: int) -> tuple[tuple[int,
     module, wave = frontend(config), jax.ShapeDtypeStruct((samples,), jnp.float32)
     try:
         output, variables = jax.eval_shape(module.init_with_output, jax.random.PRNGKey(0), wave)
+    except UserError:
+        raise
     except ValueError as error:
         message = f"In config.frontend ({config.frontend.name}), {error}"
         if isinstance(error, WindowTooLong):

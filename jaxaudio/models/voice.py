@@ -1,7 +1,6 @@
 """Singing-voice detection after Schlüter and Grill (2015): its front end, and three networks."""
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
@@ -10,6 +9,7 @@ from jaxaudio import kernels
 from jaxaudio.augment.waveform import Wave
 from jaxaudio.dsp import scattering, spectral
 from jaxaudio.errors import UserError
+from jaxaudio.models.blocks import StandardizeBands
 from jaxaudio.models.convnet import InputTooSmall
 from jaxaudio.models.frontends import Image, Mel
 
@@ -45,18 +45,6 @@ class VoiceMel(Mel):
         bands = spectral.apply_filters(magnitude, self.triangles())
         image = jnp.log(jnp.maximum(bands, 1e-7))
         return (nn.standardize(image, axis=(0, 1)) if self.standardize else image)[..., None]
-
-
-class StandardizeBands(nn.Module):
-    """Scales each band by its statistics in the training clips that the network is built on."""
-
-    @nn.compact
-    def __call__(
-        self, x: Float[Array, "batch frames bands c"]
-    ) -> Float[Array, "batch frames bands c"]:
-        mean = self.param("mean", lambda _: x.mean(axis=(0, 1)))
-        scale = self.param("scale", lambda _: 1 / jnp.maximum(x.std(axis=(0, 1)), 1e-3))
-        return (x - jax.lax.stop_gradient(mean)) * jax.lax.stop_gradient(scale)
 
 
 class LeakyBlock(nn.Module):

@@ -80,7 +80,7 @@ def _train(ready: job.Job, workdir: Path) -> Trained:
     """Raises a `UserError` if a network diverged, since the rest alone would flatter the cell."""
     # A second worker waits here, and then finds the work done.
     with filelock.FileLock(workdir / FOLDER / key(ready) / ".lock"):
-        done = [fit.fit(*run) for run in runs(ready, workdir)]
+        done = [fit.fit(*run, with_baselines=False) for run in runs(ready, workdir)]
     jax.clear_caches()  # Or every cell's compiled program would stay in memory.
 
     def table(name: str) -> pd.DataFrame:

@@ -11,6 +11,7 @@ import jax
 import numpy as np
 import pandas as pd
 
+from jaxaudio.augment import policy
 from jaxaudio.studies import cells
 from jaxaudio.studies.catalogue import Plan
 from jaxaudio.train import folder, job, replica
@@ -41,12 +42,18 @@ def _seconds(ready: job.Job) -> float:
     )
     shapes = jax.eval_shape(trainer.model.init, key, batch)
     params = jax.tree.map(lambda leaf: np.full(leaf.shape, 0.01, leaf.dtype), shapes)
+    share = 1.0  # Of a clip, in a training crop.
     forward = _time(trainer.model.apply, params, batch) / len(batch)
-    augment = _time(trainer.augment, key, wave) if trainer.augment else 0
+    augment = 0.0
+    if trainer.augment:
+        given = np.stack([wave, wave]) if policy.needs_waves(ready.config) else batch[[0, 0]]
+        inputs = jax.random.split(key), given, trainer.targets[:2]
+        augment = _time(trainer.augment, *inputs) / 2
+        share = jax.eval_shape(trainer.augment, *inputs)[0].shape[1] / ready.shape[0]
 
     trained = max(len(fold.train) for fold in ready.folds)
     held_out = max(len(fold.validation) + len(fold.test) for fold in ready.folds)
-    epoch = (1 + len(ready.copies)) * trained * (_PASSES_PER_STEP * forward + augment)
+    epoch = (1 + len(ready.copies)) * trained * (_PASSES_PER_STEP * share * forward + augment)
     network = trainer.epochs * epoch + min(replica.EVALUATIONS, trainer.epochs) * held_out * forward
     return _START_SECONDS + network * max(len(ready.replicas) / jax.device_count(), 1)
 

@@ -43,14 +43,15 @@ def memory() -> int:
     return int(0.8 * stats["bytes_limit"] if stats else 0.5 * psutil.virtual_memory().total)
 
 
-def micro_batch(batch_size: int, *, activations: int, num_params: int) -> int:
+def micro_batch(batch_size: int, *, activations: int, num_params: int, even: bool = False) -> int:
     """How many clips should pass through the network together, if each makes `activations`."""
     if not on_cpu():
         return batch_size
     # Each micro-batch also reads and writes a whole gradient, which must not dominate.
     most = max(max(_CACHED_VALUES, 4 * num_params) // activations, 1)
     # Each costs about half a clip more than its size, and the last is padded.
-    sizes = range(1, min(most, batch_size) + 1)
+    least = 2 if even else 1
+    sizes = range(least, max(min(most, batch_size), least) + 1, least)
     return min(sizes, key=lambda size: math.ceil(batch_size / size) * (size + 0.5))
 
 

@@ -13,7 +13,7 @@ import safetensors.numpy
 
 from jaxaudio.errors import UserError
 
-_TEXT = ("fold", "path", "label", "predicted", "side", "file_digest")
+_TEXT = ("fold", "path", "label", "predicted", "side", "file_digest", "sound")
 # A spreadsheet would run this as a formula. One more apostrophe in front makes it text.
 _FORMULA = r"'*(?![-+]?\d+\.?\d*\Z)[=+\-@\t\r]"
 

@@ -1,10 +1,8 @@
 """Trains a job's replicas in waves, stopping every few seconds to save them and show progress."""
 
-import contextlib
 import functools
-import shutil
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +10,11 @@ import jax
 import numpy as np
 import tqdm
 
-from jaxaudio.train import devices, files, folder, plan, program, schedule, tables
+from jaxaudio.augment import policy
+from jaxaudio.data.splits import Fold
+from jaxaudio.train import baselines, devices, files, folder, plan, program, schedule, tables
 from jaxaudio.train.job import Job
-from jaxaudio.train.replica import Replica, State
+from jaxaudio.train.replica import Clips, Replica, State, Trainer
 
 Pair = tuple[int, int]  # A seed, and a fold's place.
 Checkpoint = tuple[State, float]  # With the training time so far.
@@ -23,48 +23,71 @@ _CHUNK_SECONDS = 2.0  # The most work that a kill loses, unless one epoch takes 
 _BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
 
 
-def fit(job: Job, workdir: Path) -> folder.Run:
+def fit(job: Job, workdir: Path, *, with_baselines: bool = True) -> folder.Run:
     """Starts, resumes or just opens the job's run in `workdir`."""
-    with folder.claim(workdir, job):
+    with folder.claim(workdir, folder.manifest(job)):
         if not folder.is_finished(workdir):
             outcomes = []
-            for seed, fold, state, seconds in _train(job, workdir / folder.PROGRESS):
-                weights = folder.replica_file(workdir / folder.WEIGHTS, seed, fold)
-                files.write_arrays(weights, _by_name(state.params))
+            for seed, fold, state, seconds in train(
+                job.trainer, *_inputs(job), job.replicas, workdir
+            ):
                 # Copies, since a view would keep its whole wave in memory.
                 kept = state.history, state.test_logits, state.validation_logits
                 history, test, validation = map(np.array, kept)
                 bank = jax.tree.map(np.array, state.params.get("frontend"))
+                test = tables.by_clip(job, test, job.folds[fold].test)
+                validation = tables.by_clip(job, validation, job.folds[fold].validation)
                 outcomes.append(
                     tables.Outcome(seed, fold, history, test, validation, bank, seconds)
                 )
-            found = tables.make(job, sorted(outcomes, key=lambda o: (o.seed, o.fold)))
-            folder.finish(workdir, found, tables.worst_waves(job, found["predictions"]))
-        with contextlib.suppress(FileNotFoundError):
-            shutil.rmtree(workdir / folder.PROGRESS)
+            outcomes.sort(key=lambda outcome: (outcome.seed, outcome.fold))
+            found = tables.make(job, outcomes)
+            found |= {"baselines": baselines.mfcc(job)} if with_baselines else {}
+            scores = {
+                (o.seed, o.fold): o.test_logits for o in outcomes if not tables.diverged(job, o)
+            }
+            folder.finish(workdir, found, tables.worst_waves(job, found["predictions"]), scores)
+        folder.tidy(workdir)
         return folder.read(workdir)
 
 
-def _train(job: Job, progress: Path) -> Iterator[tuple[int, int, State, float]]:
-    """Yields each replica's seed, fold, final state and training time."""
-    # Fold by fold, since a wave waits for its largest fold.
-    pairs, epochs = sorted(job.replicas, key=lambda pair: pair[::-1]), job.trainer.epochs
-    online = job.trainer.augment is not None
-    arrays, folds = plan.expand(
-        job.fixed, job.waves, job.labels, job.folds, job.copies, keep_waves=online
+def _inputs(job: Job) -> tuple[Clips, Callable[[int, int], Replica]]:
+    shares = job.shares if job.trainer.balance is not None else None
+    clips, folds = plan.expand(
+        job.fixed,
+        Clips(None, job.labels[job.owners], job.waves, shares),
+        [Fold(fold.name, *map(job.waves_of, fold[1:])) for fold in job.folds],
+        job.copies,
+        targets=job.trainer.targets,
+        keep_waves=policy.needs_waves(job.config),
     )
+    unlabelled = [*map(job.unlabelled, job.folds)] if job.trainer.pretraining else []
+    return clips, functools.partial(plan.replica, folds=folds, unlabelled=unlabelled)
+
+
+def train(
+    trainer: Trainer,
+    arrays: Clips,
+    make: Callable[[int, int], Replica],
+    pairs: list[Pair],
+    workdir: Path,
+) -> Iterator[tuple[int, int, State, float]]:
+    """Stores each replica's weights, and yields its seed, fold, final state and training time."""
+    # Fold by fold, since a wave waits for its largest fold.
+    pairs, epochs = sorted(pairs, key=lambda pair: pair[::-1]), trainer.epochs
+    progress = workdir / folder.PROGRESS
 
     @functools.lru_cache(2 * devices.capacity())
     def replica(pair: Pair) -> Replica:
-        return jax.device_get(plan.replica(*pair, folds))
+        return jax.device_get(make(*pair))
 
     # Compiled ahead, so that neither the training time nor the time left includes compiling.
-    compiled = program.build(job.trainer, replica(pairs[0]), arrays, len(pairs))
+    compiled = program.build(trainer, replica(pairs[0]), arrays, len(pairs))
     size, (blank,) = compiled.wave.size, compiled.init([replica(pairs[0])])
 
     paths = {pair: folder.replica_file(progress, *pair) for pair in pairs}
     done = sum(int(_restore(path, blank)[0].epoch) for path in paths.values())
-    title = f"{'Resuming' if done else 'Training'} {len(pairs)} networks"
+    title = f"{'Resuming' if done else 'Training'} {len(pairs)} network{'s' * (len(pairs) > 1)}"
     held: dict[Pair, Checkpoint] = {}
     unsaved: dict[Pair, Checkpoint] = {}
     chunk = 1
@@ -89,6 +112,8 @@ def _train(job: Job, progress: Path) -> Iterator[tuple[int, int, State, float]]:
                 held[pair] = unsaved[pair] = state, held[pair][1] + (took if gain else 0)
                 if state.epoch == epochs:
                     pairs.remove(pair)
+                    weights = folder.replica_file(workdir / folder.WEIGHTS, *pair)
+                    files.write_arrays(weights, _by_name(state.params))
                     yield *pair, *held.pop(pair)
         _save(paths, unsaved)
 

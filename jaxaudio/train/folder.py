@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import platform
+import shutil
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -23,7 +24,8 @@ WEIGHTS = "weights"
 MISTAKES = "mistakes.safetensors"
 # Written in this order, so a run is finished exactly when results.csv exists.
 _TABLES = {name: f"{name}.csv" for name in ("data", "splits", "history", "predictions", "results")}
-_FILTERS = "filters.csv"
+_OPTIONAL = {name: f"{name}.csv" for name in ("filters", "baselines")}
+_SCORES = "scores.safetensors"
 _PACKAGES = ("jaxaudio", "jax", "jaxlib", "flax", "optax", "numpy", "scikit-learn", "soundfile")
 
 
@@ -34,6 +36,9 @@ class Run:
     Attributes:
         mistakes: The waveforms of the worst mistakes, by clip number.
         filters: Each network's filter bank, if it learned one.
+        baselines: What MFCCs and a classical classifier made of each test clip, if they ran.
+        scores: By seed and fold's place, the logits of that fold's test clips. Empty in runs of
+            jaxaudio 0.2 and before.
     """
 
     manifest: dict[str, Any]
@@ -44,6 +49,13 @@ class Run:
     results: pd.DataFrame
     mistakes: dict[int, np.ndarray]
     filters: pd.DataFrame | None
+    baselines: pd.DataFrame | None
+    scores: dict[tuple[int, int], np.ndarray]
+
+    @property
+    def sounds(self) -> dict[str, list[str]] | None:
+        """The classes that each label stands for, if a clip can have several."""
+        return self.manifest.get("sounds")
 
 
 def replica_file(directory: Path, seed: int, fold: int) -> Path:
@@ -55,35 +67,59 @@ def is_finished(workdir: Path) -> bool:
     return (workdir / _TABLES["results"]).exists()
 
 
-def claim(workdir: Path, job: Job) -> contextlib.AbstractContextManager[None]:
-    """Holds a folder that is new or has this very job in it. Any other is left untouched."""
-    owned = (PROGRESS, WEIGHTS, MISTAKES, _FILTERS, *_TABLES.values())
-    return ownership.claim(workdir / MANIFEST, _manifest(job), owned)
+def claim(workdir: Path, about: dict[str, Any]) -> contextlib.AbstractContextManager[None]:
+    """Holds a folder that is new or has this very manifest in it. Any other is left untouched."""
+    owned = (PROGRESS, WEIGHTS, MISTAKES, _SCORES, *_OPTIONAL.values(), *_TABLES.values())
+    return ownership.claim(workdir / MANIFEST, about | _machine(), owned)
 
 
-def finish(workdir: Path, tables: dict[str, pd.DataFrame], mistakes: dict[int, np.ndarray]) -> None:
+def finish(
+    workdir: Path,
+    tables: dict[str, pd.DataFrame],
+    mistakes: dict[int, np.ndarray],
+    scores: dict[tuple[int, int], np.ndarray],
+) -> None:
     files.write_arrays(workdir / MISTAKES, {str(clip): wave for clip, wave in mistakes.items()})
-    if "filters" in tables:
-        files.write_table(workdir / _FILTERS, tables["filters"])
-    for name, file in _TABLES.items():
-        files.write_table(workdir / file, tables[name])
+    files.write_arrays(
+        workdir / _SCORES, {f"seed{s}-fold{f + 1}": x for (s, f), x in scores.items()}
+    )
+    for name, file in (_OPTIONAL | _TABLES).items():
+        if name in tables:
+            files.write_table(workdir / file, tables[name])
 
 
-def read(workdir: Path) -> Run:
+def tidy(workdir: Path) -> None:
+    """Deletes a finished run's checkpoints."""
+    with contextlib.suppress(FileNotFoundError):
+        shutil.rmtree(workdir / PROGRESS)
+
+
+def read_manifest(workdir: Path) -> dict[str, Any]:
+    """Of a finished run."""
     if not (workdir / MANIFEST).is_file():
         raise UserError(f"{workdir} is not a run's or a study's folder. Give its --workdir.")
     manifest = ownership.read_manifest(workdir / MANIFEST)
     if not is_finished(workdir):
         raise UserError(f"The run in {workdir} is not finished. Repeat its command to resume it.")
-    tables = {}
-    for name, file in _TABLES.items():
+    return manifest
+
+
+def read(workdir: Path) -> Run:
+    manifest = read_manifest(workdir)
+    if "classes" not in manifest:
+        raise UserError(f"{workdir} holds an autoencoder, not a classifier. Use align or repeats.")
+    tables: dict[str, Any] = {}
+    for name, file in (_TABLES | _OPTIONAL).items():
         with files.intact(workdir / file) as path:
-            tables[name] = files.read_table(path)
+            tables[name] = files.read_table(path) if name in _TABLES or path.exists() else None
     with files.intact(workdir / MISTAKES) as path:
         mistakes = {int(clip): wave for clip, wave in files.read_arrays(path).items()}
-    with files.intact(workdir / _FILTERS) as path:
-        filters = files.read_table(path) if path.exists() else None
-    return Run(manifest, mistakes=mistakes, filters=filters, **tables)
+    scores = {}
+    with files.intact(workdir / _SCORES) as path:
+        for name, logits in (files.read_arrays(path) if path.exists() else {}).items():
+            seed, fold = name.removeprefix("seed").split("-fold")
+            scores[int(seed), int(fold) - 1] = logits
+    return Run(manifest, mistakes=mistakes, scores=scores, **tables)
 
 
 def read_weights(workdir: Path, seed: int, fold: int) -> dict[str, Any]:
@@ -91,7 +127,8 @@ def read_weights(workdir: Path, seed: int, fold: int) -> dict[str, Any]:
         return unflatten_dict(files.read_arrays(path), sep="/")
 
 
-def _manifest(job: Job) -> dict[str, Any]:
+def manifest(job: Job) -> dict[str, Any]:
+    sounds = dict(zip(job.clips.label, job.clips.sounds, strict=True))
     return {
         "data": job.name,
         "source": str(job.source),
@@ -101,6 +138,11 @@ def _manifest(job: Job) -> dict[str, Any]:
         "folds": [fold.name for fold in job.folds],
         "split_rule": job.rule,
         "notes": job.notes,
+    } | ({"sounds": sounds} if job.trainer.multi_label else {})
+
+
+def _machine() -> dict[str, Any]:
+    return {
         "kernel": kernels.default_form(),
         "devices": f"{jax.device_count()} {jax.devices()[0].device_kind}",
         "versions": {"python": platform.python_version()}

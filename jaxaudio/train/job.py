@@ -10,17 +10,18 @@ import flax.linen as nn
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int
-from ml_collections import ConfigDict, FrozenConfigDict
+from ml_collections import FrozenConfigDict
 
 from jaxaudio import models
 from jaxaudio.augment import policy
-from jaxaudio.config import own_code
-from jaxaudio.data import dataset, splits
+from jaxaudio.config import change, own_code
+from jaxaudio.data import audio, dataset, labels, splits, windows
 from jaxaudio.errors import UserError
-from jaxaudio.train import plan
+from jaxaudio.models import pretrained
+from jaxaudio.train import notes, plan, rules
 from jaxaudio.train.replica import Trainer
 
-_MAX_SAMPLES = 2**27  # 46 minutes at 48 kHz.
+_BACKGROUND_SAMPLES = 2**23  # They become a constant of the compiled program.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,9 +32,11 @@ class Job:
         name: The data's name.
         source: Where the data were read.
         fingerprint: Changes with the audio, the labels, the folds, or the user's own code.
-        config: The recipe, with the clip length and sample rate filled in.
+        config: The recipe, with all that follows the data filled in.
         clips: The measured listing, with `group` numbering the groups that splits keep whole.
-        classes: The labels, in the order of the network's outputs.
+        waves: The clips, or their first pieces; then their other pieces; then unlabelled audio.
+        owners: The clip that each wave is of, or -1.
+        classes: In the order of the network's outputs.
         rule: How the folds were made, in words.
         notes: What the user should know about how the data were used.
         copies: Each adds an augmented copy of every training clip.
@@ -46,20 +49,39 @@ class Job:
     fingerprint: str
     config: FrozenConfigDict
     clips: pd.DataFrame
-    waves: Float[np.ndarray, "clips samples"]
+    waves: Float[np.ndarray, "waves samples"]
+    owners: Int[np.ndarray, " waves"]
     classes: list[str]
     folds: list[splits.Fold]
     rule: str
     notes: list[str]
-    copies: list[policy.Transform]
+    copies: list[tuple[policy.Step, ...]]
     fixed: nn.Module
     shape: tuple[int, ...]
     trainer: Trainer
 
     @functools.cached_property
     def labels(self) -> Int[np.ndarray, " clips"]:
-        """Each clip's place in `classes`."""
-        return np.searchsorted(self.classes, self.clips.label.tolist()).astype(np.int32)
+        """Each clip's row in the trainer's `targets`. With one label each, its place in `classes`."""
+        return pd.factorize(self.clips.label, sort=True)[0].astype(np.int32)
+
+    @functools.cached_property
+    def shares(self) -> Float[np.ndarray, " waves"]:
+        """How much of its clip each wave stands for. A louder piece is likelier to have the call."""
+        several = pd.Series(self.owners).duplicated(keep=False) & (self.owners >= 0)
+        weights = pd.Series(1.0, several.index)
+        weights[several] = [np.sqrt(self.waves[i].std()) + 1e-9 for i in np.flatnonzero(several)]
+        totals = weights.groupby(self.owners).transform("sum").where(several, 1.0)
+        return (weights / totals).to_numpy(np.float32)
+
+    def waves_of(self, clips: Int[np.ndarray, " clips"]) -> Int[np.ndarray, " _"]:
+        return np.flatnonzero(np.isin(self.owners, clips))
+
+    def unlabelled(self, fold: splits.Fold) -> Int[np.ndarray, " _"]:
+        """The waves that a fold may hear without their labels: all but its held-out groups'."""
+        groups = self.clips.group.to_numpy()
+        held_out = np.isin(groups, groups[np.concatenate([fold.validation, fold.test])])
+        return self.waves_of(np.append(np.flatnonzero(~held_out), -1))
 
     @property
     def replicas(self) -> list[tuple[int, int]]:
@@ -69,41 +91,79 @@ class Job:
 
 
 def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
-    config, samples = _follow_data(config, corpus.clips)
-    if config.data.hop_seconds:
-        corpus = corpus.windows(config.data.clip_seconds, config.data.hop_seconds)
-    clips, classes = corpus.clips, sorted(set(corpus.clips.label))
-    if len(classes) < 2:
+    config, samples = rules.follow_data(config, corpus.clips)
+    given, others = corpus.clips, []  # Digests of the other files that the config names.
+    if config.frontend.name == "pretrained":
+        file = pretrained.locate(config.frontend.get("file", ""))
+        others.append(audio.digest(file))
+        if not config.frontend.file.startswith(pretrained.HUB):  # To be found from anywhere.
+            config = change(config, {"frontend.file": str(file.resolve())})
+    corpus = as_examples(config, corpus)
+    clips, classes = corpus.clips, sorted(set(labels.by_class(corpus.clips)))
+    if clips.label.nunique() < 2:
         raise UserError(
-            f"{corpus.source} has only one class, {classes[0]!r}. Add clips of another. Or, to "
-            "tell its intervals from the rest of their recordings, set config.data.hop_seconds."
+            f"{corpus.source} has only one class, {clips.label.iloc[0]!r}. Add clips of another, or "
+            "give the folder that directly holds the class folders. Or, to tell intervals from "
+            "the rest of their recordings, set config.data.hop_seconds."
         )
+
+    sounds = {}
+    for name, folder in policy.folders(config).items():
+        pieces = _other_audio(config, f"augment.{name}.folder", folder, given)
+        others += sorted(set(pieces.file_digest))
+        pieces = pieces.sample(min(len(pieces), _BACKGROUND_SAMPLES // samples + 1), random_state=0)
+        sounds[name] = np.array(_decode(config, pieces, samples)[0])
     fixed, shape, model = models.stages(config, samples, len(classes))
-    copies, online = policy.copies(config, samples), policy.online(config, samples)
+    copies = policy.copies(config, samples, classes, sounds)
     trainer = plan.trainer(
         model,
         shape,
-        epochs=config.train.epochs,
+        epochs=config.train.epochs or 1,
         batch_size=min(config.train.batch_size, (1 + len(copies)) * len(clips)),
         learning_rate=config.train.learning_rate,
-        augment=plan.featurize(fixed, online) if online else None,
+        optimizer=config.train.optimizer or "adam",
+        steps=policy.online(config, classes, sounds),
+        frontend=(fixed, samples),
+        targets=targets(clips, classes, config.train.label_smoothing or 0.0),
         dtype=config.train.dtype or "float32",
+        decay=bool(config.train.decay),
+        balance=config.train.balance,
+        pretraining=config.train.pretrain_epochs or 0,
+        multi_label=labels.is_multi(clips),
     )
 
-    waves, sounds = corpus.decode(sample_rate=config.data.sample_rate, samples=samples)
-    notes = corpus.notes + _notes(config, clips.assign(sound=sounds))
+    pieces = as_pieces(config, clips)
+    if config.data.unlabelled and trainer.pretraining:
+        more = _other_audio(config, "data.unlabelled", config.data.unlabelled, given)
+        others += sorted(set(more.file_digest))
+        pieces = pd.concat([pieces, more.assign(owner=-1)], ignore_index=True)
+    if len(pieces) == len(clips):
+        waves, digests = corpus.decode(sample_rate=config.data.sample_rate, samples=samples)
+    else:
+        waves, digests = _decode(config, pieces, samples)
+    clips = clips.assign(sound=digests[: len(clips)])
+    if len(long := np.unique(pieces.owner[len(clips) :][pieces.owner >= 0])):
+        clips.loc[long, "sound"] = dataset.sounds(clips.loc[long])
+    remarks = corpus.notes + notes.about(config, clips)
+
     unit = "group" if "group" in clips else "file"
     # All-silent files are alike without having anything in common.
-    same_file = clips.file_digest.where(pd.notna(sounds))
-    clips = clips.assign(group=dataset.connect(clips[unit], clips.file, same_file, sounds))
+    same_file = clips.file_digest.where(clips.sound.notna())
+    clips = clips.assign(group=dataset.connect(clips[unit], clips.file, same_file, clips.sound))
     made = splits.make(
         clips,
         num_folds=config.data.num_folds,
         validation_fraction=config.data.validation_fraction,
         train_fraction=config.data.train_fraction,
+        windows=bool(config.data.hop_seconds),
     )
+    if config.train.epochs is None:
+        count = np.mean([pieces.owner.isin(fold.train).sum() for fold in made.folds])
+        epochs = rules.epochs(float(count) * (1 + len(copies)), trainer.batch_size)
+        config = change(config, {"train.epochs": epochs})
+        trainer = dataclasses.replace(trainer, epochs=trainer.pretraining + epochs)
     sides = [[side.tolist() for side in fold[1:]] for fold in made.folds]
-    identity = ascii((corpus.fingerprint, sides, own_code(config)))
+    identity = ascii((corpus.fingerprint, sides, own_code(config) + others))
     return Job(
         name=corpus.name,
         source=corpus.source,
@@ -111,10 +171,11 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
         config=config,
         clips=clips,
         waves=waves,
+        owners=pieces.owner.to_numpy(),
         classes=classes,
         folds=made.folds,
         rule=f"{made.rule}, with no {unit} on two sides",
-        notes=notes + made.notes,
+        notes=remarks + made.notes,
         copies=copies,
         fixed=fixed,
         shape=shape,
@@ -122,50 +183,49 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
     )
 
 
-def _follow_data(config: FrozenConfigDict, clips: pd.DataFrame) -> tuple[FrozenConfigDict, int]:
-    """Fills in the sample rate and clip length unless set. Also returns the length in samples."""
-    resolved = ConfigDict(config)
-    rate = resolved.data.sample_rate = config.data.sample_rate or dataset.natural_rate(clips)
-    samples = max(round((config.data.clip_seconds or dataset.natural_seconds(clips)) * rate), 1)
-    if samples > _MAX_SAMPLES:
+def as_examples(config: FrozenConfigDict, corpus: dataset.Corpus) -> dataset.Corpus:
+    """The corpus, or its windows if the config takes its rows as intervals."""
+    data = config.data
+    if not data.hop_seconds:
+        return corpus
+    return corpus.windows(data.clip_seconds, data.hop_seconds, bool(data.by_overlap))
+
+
+def as_pieces(config: FrozenConfigDict, clips: pd.DataFrame) -> pd.DataFrame:
+    """What to decode, and the `owner` of each."""
+    if config.data.cover:
+        return windows.pieces(clips, config.data.clip_seconds)
+    return clips.assign(owner=range(len(clips)))
+
+
+def targets(
+    clips: pd.DataFrame, classes: list[str], smoothing: float = 0.0
+) -> Float[np.ndarray, "labels classes"]:
+    """What a network should answer to each label, in sorted order."""
+    if not labels.is_multi(clips):
+        return ((1 - smoothing) * np.eye(len(classes)) + smoothing / len(classes)).astype(
+            np.float32
+        )
+    first = clips.drop_duplicates("label").sort_values("label")
+    return np.array([np.isin(classes, sounds) for sounds in first.sounds], np.float32)
+
+
+def _other_audio(
+    config: FrozenConfigDict, key: str, folder: str, data: pd.DataFrame
+) -> pd.DataFrame:
+    """Pieces of the audio in a folder that the config names, which must have none of the data."""
+    if not folder:
+        raise UserError(f"config.{key} is not set. Give a folder of recordings.")
+    files = dataset.unlabelled(Path(folder).expanduser())
+    if len(shared := files.path[files.file_digest.isin(data.file_digest)]):
         raise UserError(
-            f"A clip of {samples / rate:g} s at {rate} Hz has {samples:,} samples; the limit is "
-            f"{_MAX_SAMPLES:,}. Lower config.data.clip_seconds or config.data.sample_rate."
+            f"{shared.iloc[0]} in config.{key} is also in the data, so networks would train on "
+            "clips that they are tested on. Give a folder of other recordings."
         )
-    if config.data.clip_seconds is None:
-        samples = plan.long_enough(FrozenConfigDict(resolved), samples)
-    resolved.data.clip_seconds = samples / rate
-    return FrozenConfigDict(resolved), samples
+    return windows.pieces(files, config.data.clip_seconds)
 
 
-def _notes(config: FrozenConfigDict, clips: pd.DataFrame) -> list[str]:
-    seconds = config.data.clip_seconds
-    kinds = {
-        f"Clips longer than {seconds:.3g} s, of which the loudest part is used": (
-            dataset.durations(clips) > 1.01 * seconds
-        ),
-        "Clips that are wholly silent": clips.sound.isna(),
-        "Clips that repeat another's audio, and so share its group": (
-            clips.sound.notna() & clips.sound.duplicated()
-        ),
-        "Clips whose audio also has another label": (
-            clips.groupby("sound").label.transform("nunique") > 1
-        ),
-    }
-    notes = [
-        f"{kind}: {found.sum()}, such as {clips.path[found].iloc[0]}."
-        for kind, found in kinds.items()
-        if found.any()
-    ]
-    rates = clips.groupby("label").sample_rate.median()
-    if rates.min() < min(rates.max(), config.data.sample_rate):
-        notes.append(
-            "Classes were recorded at different sample rates, which can give them away. To rule "
-            f"that out, set --config.data.sample_rate={rates.min():.0f}."
-        )
-    if not {"group", "fold", "split"} & {*clips}:
-        notes.append(
-            "Each file counts as independent. If several come from one animal or recording, the "
-            "scores are too high: list them in a clips.csv with the columns path,label,group."
-        )
-    return notes
+def _decode(
+    config: FrozenConfigDict, pieces: pd.DataFrame, samples: int
+) -> tuple[np.ndarray, list[str | None]]:
+    return dataset.decode(pieces, sample_rate=config.data.sample_rate, samples=samples)

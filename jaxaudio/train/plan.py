@@ -3,26 +3,23 @@
 import functools
 import math
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-import joblib
 import numpy as np
-import optax
-from jaxtyping import Float, Int
+from jaxtyping import Array, Float
 from ml_collections import FrozenConfigDict
 
-from jaxaudio import cache, models
-from jaxaudio.augment.policy import Transform
+from jaxaudio import cache, models, parallel
+from jaxaudio.augment import policy
 from jaxaudio.data.splits import Fold, trained_on
 from jaxaudio.errors import UserError
 from jaxaudio.models.convnet import InputTooSmall
 from jaxaudio.models.frontends import Raw
-from jaxaudio.train import devices
-from jaxaudio.train.replica import PADDING, SIDES, Replica, Trainer
+from jaxaudio.train import devices, optimizers
+from jaxaudio.train.replica import PADDING, SIDES, Clips, Replica, Trainer
 
 MAX_PARAMS = 50_000_000
 
@@ -56,43 +53,100 @@ def trainer(
     epochs: int,
     batch_size: int,
     learning_rate: float,
-    augment: Transform | None = None,
-    dtype: str = "float32",
+    targets: Float[np.ndarray, "labels classes"],
+    optimizer: str = "adam",
+    steps: Sequence[policy.Step] = (),
+    frontend: tuple[nn.Module, int] | None = None,
+    pretraining: int = 0,
+    **options: Any,
 ) -> Trainer:
+    """Also tries the model and the augmentations, so that they cannot fail later.
+
+    Args:
+        steps: The online augmentations.
+        frontend: What makes the examples, and from how many samples, if a step changes those.
+        options: Other fields of `Trainer`.
+    """
     num_params, activations = measure(model, example_shape)
     if num_params > MAX_PARAMS:
         raise UserError(
             f"The network would have {num_params:,} weights; the limit is {MAX_PARAMS:,}. Raise "
             "config.model.depth or config.model.pool, or lower config.data.clip_seconds."
         )
-    micro_batch = devices.micro_batch(batch_size, activations=activations, num_params=num_params)
-    optimizer = optax.adam(learning_rate, eps=1e-7)
-    return Trainer(model, optimizer, epochs, batch_size, micro_batch, augment, dtype)
+    learns = isinstance(model, models.Learned)
+    if pretraining and not hasattr(model.frontend if learns else model, "unlabelled_loss"):
+        raise UserError(
+            "config.train.pretrain_epochs needs an autoencoder. Try --config=autoencoder."
+        )
+
+    early, late = ([step for step in steps if step.on_features == on] for on in (False, True))
+
+    def augment(keys: Array, x: Array, targets: Array) -> tuple[Array, Array]:
+        if early and frontend:
+            x, targets = policy.chain(early, keys, x, targets)
+            x = jax.vmap(functools.partial(frontend[0].apply, {}))(x)  # type: ignore[assignment]
+        return policy.chain(() if learns else late, keys, x, targets)
+
+    inside = functools.partial(policy.chain, late) if late and learns else None
+    if steps:
+        given = (frontend[1],) if early and frontend else example_shape
+        keys, x = (
+            jax.random.split(jax.random.PRNGKey(0)),
+            jax.ShapeDtypeStruct((2, *given), "float32"),
+        )
+        x = jax.eval_shape(augment, keys, x, targets[:2])[0]
+        activations = _activations_on_crops(model, example_shape, x.shape[1:])
+        if inside:
+            init = functools.partial(model.init_with_output, method="features")
+            whole = jax.eval_shape(init, keys[0], x)[0]
+            crops = jax.eval_shape(inside, keys, whole, targets[:2])[0]
+            _activations_on_crops(model.classifier, whole.shape[1:], crops.shape[1:])
+    paired = any(step.mixes for step in steps)
+    return Trainer(
+        model,
+        optimizers.make(optimizer, learning_rate),
+        epochs=pretraining + epochs,
+        batch_size=batch_size,
+        micro_batch=devices.micro_batch(
+            batch_size, activations=activations, num_params=num_params, even=paired
+        ),
+        targets=targets,
+        augment=augment if steps else None,
+        augment_inside=inside,
+        pretraining=pretraining,
+        paired=paired,
+        **options,
+    )
 
 
-def featurize(frontend: nn.Module, augment: Transform) -> Transform:
-    """`augment`, and then a fixed front end."""
-    return lambda key, wave: jnp.asarray(frontend.apply({}, augment(key, wave)))
+def _activations_on_crops(model: nn.Module, whole: tuple[int, ...], crop: tuple[int, ...]) -> int:
+    weights, activations = measure(model, crop)
+    if crop != whole and weights != measure(model, whole)[0]:
+        raise UserError(
+            "An augmentation shortens the clips, but the network takes only one length. Set "
+            "config.model.head=mean_max, or leave it out of config.augment.online."
+        )
+    return activations
 
 
 def expand(
     frontend: nn.Module,
-    waves: Float[np.ndarray, "clips samples"],
-    labels: Int[np.ndarray, " clips"],
+    clips: Clips,
     folds: Sequence[Fold],
-    copies: Sequence[Transform],
+    copies: Sequence[Sequence[policy.Step]],
     *,
+    targets: Float[np.ndarray, "labels classes"],
     keep_waves: bool,
-) -> tuple[tuple[np.ndarray | None, ...], list[Fold]]:
-    """The fields of `Clips`, made once for all replicas, and the folds that index them.
+) -> tuple[Clips, list[Fold]]:
+    """`clips` with their features, made once for all replicas, and the folds that index them.
 
     Augmented copies follow the originals. A fold trains on the copies of its own training clips.
     """
-    copied = trained_on(folds)
+    waves, copied = clips.waves, trained_on(folds)
     sources = np.concatenate([np.arange(len(waves)), *[copied] * len(copies)])
     grown = [fold._replace(train=np.flatnonzero(np.isin(sources, fold.train))) for fold in folds]
     if copies:
-        waves = _with_copies(waves, copied, copies)
+        waves = _with_copies(waves, targets[clips.labels], copied, copies)
     if type(frontend) is Raw:  # A second file would hold the same samples.
         features = waves[..., None]
     else:
@@ -101,18 +155,26 @@ def expand(
         features = _each_clip(
             "The clips' features", len(waves), shape, lambda i: apply({}, waves[i])
         )
-    return (features, labels[sources], waves if keep_waves else None), grown
+    labels, shares = jax.tree.map(lambda each: each[sources], (clips.labels, clips.shares))
+    return Clips(features, labels, waves if keep_waves else None, shares), grown
 
 
-def _with_copies(waves: np.ndarray, copied: np.ndarray, copies: Sequence[Transform]) -> np.ndarray:
+def _with_copies(
+    waves: np.ndarray,
+    targets: np.ndarray,
+    copied: np.ndarray,
+    copies: Sequence[Sequence[policy.Step]],
+) -> np.ndarray:
     keys = [jax.random.split(jax.random.PRNGKey(n), len(waves)) for n in range(len(copies))]
-    keys, jitted = jax.device_get(keys), [jax.jit(copy) for copy in copies]
+    keys = jax.device_get(keys)
+    jitted = [jax.jit(functools.partial(policy.alone, steps)) for steps in copies]
 
     def row(i: int) -> Any:
         if i < len(waves):
             return waves[i]
         number, place = divmod(i - len(waves), len(copied))
-        return jitted[number](keys[number][copied[place]], waves[copied[place]])
+        clip = copied[place]
+        return jitted[number](keys[number][clip], waves[clip], targets[clip])
 
     count = len(waves) + len(copies) * len(copied)
     return _each_clip("The clips and their augmented copies", count, waves.shape[1:], row)
@@ -128,17 +190,19 @@ def _each_clip(
         def write(i: int) -> None:
             put(i * size, np.asarray(row(i), np.float32).tobytes())
 
-        with ThreadPoolExecutor(joblib.cpu_count()) as pool:
-            list(pool.map(write, range(count)))
+        list(parallel.each(write, range(count)))
 
     return cache.mapped(count * size, fill, what=what).view(np.float32).reshape(count, *shape)
 
 
-def replica(seed: int, fold: int, folds: Sequence[Fold]) -> Replica:
+def replica(
+    seed: int, fold: int, folds: Sequence[Fold], unlabelled: Sequence[np.ndarray] = ()
+) -> Replica:
     """A seed on `folds[fold]`, padded to the size of the largest fold."""
 
-    def padded(side: str) -> jax.Array:
-        own, longest = getattr(folds[fold], side), max(len(getattr(f, side)) for f in folds)
-        return jax.device_put(np.pad(own, (0, longest - len(own)), constant_values=PADDING))
+    def padded(lists: Sequence[np.ndarray]) -> jax.Array:
+        missing = max(map(len, lists)) - len(lists[fold])
+        return jax.device_put(np.pad(lists[fold], (0, missing), constant_values=PADDING))
 
-    return Replica(jax.random.fold_in(jax.random.PRNGKey(seed), fold), *map(padded, SIDES))
+    sides = [[getattr(f, side) for f in folds] for side in SIDES] + [unlabelled] * bool(unlabelled)
+    return Replica(jax.random.fold_in(jax.random.PRNGKey(seed), fold), *map(padded, sides))

@@ -55,8 +55,10 @@ def build(trainer: Trainer, like: Replica, arrays: Sequence[Any], count: int) ->
 
     program = _compile(trainer, like, clips, min(count, jax.device_count()))
     fit = room // program.bytes_per_device * (1 if devices.on_cpu() else jax.device_count())
-    if not fit and trainer.micro_batch > 1:
-        smaller = math.ceil(trainer.micro_batch * room / program.bytes_per_device / 2)
+    least = 2 if trainer.paired else 1
+    if not fit and trainer.micro_batch > least:
+        share = room / program.bytes_per_device / 2
+        smaller = least * math.ceil(trainer.micro_batch * share / least)
         del program  # And its copy of the clips.
         return build(dataclasses.replace(trainer, micro_batch=smaller), like, arrays, count)
     if not fit:

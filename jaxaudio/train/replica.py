@@ -7,31 +7,42 @@ and the epoch, so stopping and continuing cannot change the result.
 
 import dataclasses
 import functools
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from jaxaudio.augment.policy import Augment
 
 PADDING = -1  # Ends a list of clip indices, so that folds of any size have one shape.
 SIDES = ("train", "validation", "test")
 EVALUATIONS = 10  # How many points a held-out learning curve has.
 _EXAMPLES = 128
+_WARM_UP = 0.1  # Of training, if the learning rate decays.
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Trainer:
     """What all replicas have in common, and the compiler may treat as constant.
 
     Attributes:
+        epochs: Including those of `pretraining`.
         micro_batch: How many clips pass through the network together. A batch's gradient is the
             sum over its micro-batches, so this changes speed and memory, not the mathematics.
-        augment: From a key and a training clip's waveform to its features, if they are to be
-            drawn afresh in each epoch.
+        targets: What the network should answer to each label.
+        augment: Makes a training batch's inputs from `Clips.waves`, if any, or else `features`.
+        augment_inside: Comes between the model's `features` and its `classify`.
         dtype: What the network computes in. Weights, their updates and the loss stay float32.
+        decay: Whether the learning rate rises from 0 and falls to 0, in straight lines.
+        balance: If given, an epoch draws its clips, and a label with n of them has n ** balance
+            times less chance for each. So 1 makes all labels equally common.
+        pretraining: In so many first epochs, it lowers the model's `unlabelled_loss` instead.
+        multi_label: Whether each class is a question of its own, or just one is right.
+        paired: Whether neighbours in a batch mix, so that a micro-batch must be even.
     """
 
     model: nn.Module
@@ -39,19 +50,31 @@ class Trainer:
     epochs: int
     batch_size: int
     micro_batch: int
-    augment: Callable[[PRNGKeyArray, Array], Array] | None = None
+    targets: Float[np.ndarray, "labels classes"]
+    augment: Augment | None = None
+    augment_inside: Augment | None = None
     dtype: str = "float32"
+    decay: bool = False
+    balance: float | None = None
+    pretraining: int = 0
+    multi_label: bool = False
+    paired: bool = False
 
 
 class Clips(NamedTuple):
-    """The whole data set. Only `Trainer.augment` needs `waves`.
+    """The whole data set.
 
     `features` and `waves` are arrays on the device, or anything else that clip numbers can index.
+
+    Attributes:
+        waves: Only if augmentation starts from them.
+        shares: For `Trainer.balance`, how much of a whole clip each one is, if some are pieces.
     """
 
     features: Any
     labels: Any
     waves: Any = None
+    shares: Any = None
 
 
 class Replica(NamedTuple):
@@ -61,6 +84,7 @@ class Replica(NamedTuple):
     train: Int[Array, " n_train"]
     validation: Int[Array, " n_validation"]
     test: Int[Array, " n_test"]
+    unlabelled: Int[Array, " n_unlabelled"] | None = None
 
 
 class State(NamedTuple):
@@ -85,10 +109,14 @@ def init(trainer: Trainer, replica: Replica, clips: Clips) -> State:
     places = jnp.linspace(0, (replica.train != PADDING).sum() - 1, _EXAMPLES).round().astype(int)
     examples = clips.features[replica.train[places]]
     logits, variables = trainer.model.init_with_output(replica.key, examples)
+    params = variables["params"]
+    if trainer.pretraining:  # A decoder has weights that classifying never meets.
+        keys = {"params": replica.key, "dropout": replica.key}
+        params = trainer.model.init(keys, examples, method="unlabelled_loss")["params"] | params
     return State(
         epoch=jnp.int32(0),
-        params=variables["params"],
-        opt_state=trainer.optimizer.init(variables["params"]),
+        params=params,
+        opt_state=trainer.optimizer.init(params),
         history=jnp.full((trainer.epochs, len(SIDES), 2), jnp.nan, jnp.float32),
         test_logits=jnp.zeros((len(replica.test), logits.shape[-1])),
         validation_logits=jnp.zeros((len(replica.validation), logits.shape[-1])),
@@ -99,8 +127,14 @@ def run(
     trainer: Trainer, state: State, replica: Replica, until: Int[Array, ""], clips: Clips
 ) -> State:
     """Trains on from `state` until `until` epochs are done."""
-    epoch = functools.partial(_epoch, trainer, replica, clips)
-    return jax.lax.while_loop(lambda state: state.epoch < until, epoch, state)
+    if trainer.pretraining:
+        end = jnp.minimum(until, trainer.pretraining)
+        body = functools.partial(_unlabelled_epoch, trainer, replica, clips)
+        state = jax.lax.while_loop(lambda state: state.epoch < end, body, state)
+    if trainer.pretraining < trainer.epochs:
+        body = functools.partial(_epoch, trainer, replica, clips)
+        state = jax.lax.while_loop(lambda state: state.epoch < until, body, state)
+    return state
 
 
 def step(
@@ -110,13 +144,16 @@ def step(
     opt_state: Any,
     batch: Int[Array, " batch"],
     clips: Clips,
+    rate: Float[Array, ""] | float = 1.0,
+    labelled: bool = True,
 ) -> tuple[Any, Any, Float[Array, " 2"]]:
-    """One update. Returns params, optimiser state, and the summed loss and hits before it."""
+    """One update, scaled by `rate`. Also returns the summed loss and hits before it."""
     count = (batch != PADDING).sum()
     micro_batches = _rows(batch, trainer.micro_batch)
+    measure = _training_totals if labelled else _unlabelled_totals
 
     def loss(params: Any, indices: Array) -> tuple[Array, Array]:
-        totals = _totals(_logits(trainer, params, indices, clips, key), indices, clips)
+        totals = measure(trainer, key, params, indices, clips)
         return totals[0] / jnp.maximum(count, 1), totals
 
     def accumulate(i: Any, sums: Any) -> Any:
@@ -126,38 +163,99 @@ def step(
     zeros = optax.tree.zeros_like(params), jnp.zeros(2)
     grads, totals = jax.lax.fori_loop(0, needed, accumulate, zeros)
     updates, next_opt_state = trainer.optimizer.update(grads, opt_state, params)
-    updated = optax.apply_updates(params, updates), next_opt_state
+    updated = optax.apply_updates(params, optax.tree.scale(rate, updates)), next_opt_state
     # A small fold can end on a batch of pure padding, when momentum must not move the weights.
     params, opt_state = optax.tree.where(count > 0, updated, (params, opt_state))
     return params, opt_state, totals
 
 
-def _epoch(trainer: Trainer, replica: Replica, clips: Clips, state: State) -> State:
-    draws = jax.random.uniform(jax.random.fold_in(replica.key, state.epoch), replica.train.shape)
-    # Counted from the other end of the integers, so that it is never the key of a shuffle.
-    augment_key = jax.random.fold_in(replica.key, ~state.epoch)
-    shuffled = replica.train[jnp.argsort(jnp.where(replica.train == PADDING, jnp.inf, draws))]
+def order(
+    trainer: Trainer, key: PRNGKeyArray, indices: Int[Array, " n"], clips: Clips
+) -> Int[Array, " drawn"]:
+    """An epoch's clips: each once, or with `balance`, whole batches drawn by their chances."""
+    if trainer.balance is None:
+        return _shuffle(key, indices)
+    present, labels = indices != PADDING, clips.labels[indices]
+    weights = present * (1.0 if clips.shares is None else clips.shares[indices])
+    sizes = jax.ops.segment_sum(weights, labels, len(trainer.targets))
+    first, second, third = jax.random.split(key, 3)
+    mixed = jax.random.permutation(first, len(indices))
+    totals = jnp.cumsum(jnp.where(present, weights / sizes[labels] ** trainer.balance, 0)[mixed])
+    count = -(-present.sum() // trainer.batch_size) * trainer.batch_size
+    turns = jnp.arange(_rows(indices, trainer.batch_size).size)
+    # Evenly spaced points, not independent ones, so that each clip comes as often as it should.
+    points = (turns + jax.random.uniform(second, minval=1e-3, maxval=1 - 1e-3)) / count
+    drawn = indices[mixed[jnp.searchsorted(totals, jnp.minimum(points, 1) * totals[-1])]]
+    return _shuffle(third, jnp.where(turns < count, drawn, PADDING))
 
-    def scan_step(carry: tuple[Any, Any], batch: Array) -> tuple[tuple[Any, Any], Array]:
-        params, opt_state, totals = step(trainer, augment_key, *carry, batch, clips)
+
+def _shuffle(key: PRNGKeyArray, indices: Int[Array, " n"]) -> Int[Array, " n"]:
+    draws = jax.random.uniform(key, indices.shape)
+    return indices[jnp.argsort(jnp.where(indices == PADDING, jnp.inf, draws))]
+
+
+def _pass(
+    trainer: Trainer, replica: Replica, clips: Clips, state: State, labelled: bool
+) -> tuple[Any, Any, Float[Array, " 2"]]:
+    """An epoch's updates. Returns params, optimiser state, and the mean loss and accuracy."""
+    key = jax.random.fold_in(replica.key, state.epoch)
+    if labelled:
+        indices, first, end = (
+            order(trainer, key, replica.train, clips),
+            trainer.pretraining,
+            trainer.epochs,
+        )
+    else:
+        assert replica.unlabelled is not None
+        indices, first, end = _shuffle(key, replica.unlabelled), 0, trainer.pretraining
+    batches = _rows(indices, trainer.batch_size)
+    within = (jnp.arange(len(batches)) + 0.5) / (batches[:, 0] != PADDING).sum()
+    progress = (state.epoch - first + within) / (end - first)
+    rates = jnp.minimum(progress / _WARM_UP, (1 - progress) / (1 - _WARM_UP))
+    # Counted from the other end of the integers, so that it is never the key of a shuffle.
+    keys = jax.random.split(jax.random.fold_in(replica.key, ~state.epoch), len(batches))
+
+    def scan_step(carry: tuple[Any, Any], own: Any) -> tuple[tuple[Any, Any], Array]:
+        key, batch, rate = own
+        rate = rate if trainer.decay else 1.0
+        params, opt_state, totals = step(trainer, key, *carry, batch, clips, rate, labelled)
         return (params, opt_state), totals
 
-    (params, opt_state), train_totals = jax.lax.scan(
-        scan_step, (state.params, state.opt_state), _rows(shuffled, trainer.batch_size)
+    carry, totals = jax.lax.scan(scan_step, (state.params, state.opt_state), (keys, batches, rates))
+    return *carry, totals.sum(axis=0) / (indices != PADDING).sum()
+
+
+def _unlabelled_epoch(trainer: Trainer, replica: Replica, clips: Clips, state: State) -> State:
+    params, opt_state, means = _pass(trainer, replica, clips, state, labelled=False)
+    last = state.epoch + 1 == trainer.pretraining  # Its momentum is of no use for another loss.
+    return state._replace(
+        epoch=state.epoch + 1,
+        params=params,
+        opt_state=optax.tree.where(last, trainer.optimizer.init(params), opt_state),
+        history=state.history.at[state.epoch, 0, 0].set(means[0]),
     )
 
+
+def _epoch(trainer: Trainer, replica: Replica, clips: Clips, state: State) -> State:
+    params, opt_state, train_means = _pass(trainer, replica, clips, state, labelled=True)
     epochs_left = trainer.epochs - state.epoch - 1
     due = epochs_left % -(-trainer.epochs // EVALUATIONS) == 0
     held_out = jnp.concatenate([replica.validation, replica.test])
     logits = _predict(trainer, params, held_out, clips, due)
     validation_logits, test_logits = jnp.split(logits, [len(replica.validation)])
-    totals = [
-        train_totals.sum(axis=0),
-        jnp.where(due, _totals(validation_logits, replica.validation, clips), jnp.nan),
-        jnp.where(due, _totals(test_logits, replica.test, clips), jnp.nan),
-    ]
-    counts = [(getattr(replica, side) != PADDING).sum() for side in SIDES]
-    history = state.history.at[state.epoch].set(jnp.stack(totals) / jnp.stack(counts)[:, None])
+
+    def means(logits: Array, indices: Array) -> Array:
+        # Without any smoothing, so that held-out losses of all recipes can be compared.
+        targets = jnp.round(jnp.asarray(trainer.targets)[clips.labels[indices]])
+        totals = _totals(trainer, logits, targets, indices)
+        return jnp.where(due, totals / (indices != PADDING).sum(), jnp.nan)
+
+    sides = (
+        train_means,
+        means(validation_logits, replica.validation),
+        means(test_logits, replica.test),
+    )
+    history = state.history.at[state.epoch].set(jnp.stack(sides))
     latest = optax.tree.where(due, (test_logits, validation_logits), state[-2:])
     return State(state.epoch + 1, params, opt_state, history, *latest)
 
@@ -167,7 +265,10 @@ def _predict(
 ) -> Float[Array, "n classes"]:
     """Logits if `due`, else zeros. A loop of no turns skips work; `cond` under vmap cannot."""
     rows = _rows(indices, trainer.micro_batch)
-    apply = functools.partial(_logits, trainer, params, clips=clips)
+
+    def apply(row: Array) -> Array:
+        return _apply(trainer, params, clips.features[_filled(row)]).astype(jnp.float32)
+
     blank = jnp.zeros((len(rows), *jax.eval_shape(apply, rows[0]).shape))
     logits = jax.lax.fori_loop(
         0, due * len(rows), lambda i, logits: logits.at[i].set(apply(rows[i])), blank
@@ -175,33 +276,61 @@ def _predict(
     return logits.reshape(rows.size, -1)[: len(indices)]
 
 
-def _logits(
-    trainer: Trainer,
-    params: Any,
-    indices: Int[Array, " n"],
-    clips: Clips,
-    key: PRNGKeyArray | None = None,
-) -> Float[Array, "n classes"]:
-    """Augments and drops out only if given a key. A clip is augmented alike in any batch."""
-    # Padding repeats a clip of this very list, so that no clip of another side is ever read.
-    indices = jnp.where(indices == PADDING, indices[0], indices)
-    if key is None or trainer.augment is None or clips.waves is None:
-        inputs = clips.features[indices]
-    else:
-        keys = jax.vmap(functools.partial(jax.random.fold_in, key))(indices)
-        inputs = jax.vmap(trainer.augment)(keys, clips.waves[indices])
-    params, inputs = optax.tree.cast((params, inputs), trainer.dtype)
-    rngs = None if key is None else {"dropout": jax.random.fold_in(key, ~indices[0])}
-    return jnp.asarray(trainer.model.apply({"params": params}, inputs, rngs=rngs), jnp.float32)
+def _training_totals(
+    trainer: Trainer, key: PRNGKeyArray, params: Any, indices: Int[Array, " n"], clips: Clips
+) -> Float[Array, " 2"]:
+    """A clip is augmented alike in any micro-batch."""
+    filled = _filled(indices)
+    keys = jax.vmap(functools.partial(jax.random.fold_in, key))(filled)
+    apply = functools.partial(_apply, trainer, params, key=jax.random.fold_in(key, ~filled[0]))
+    x = (clips.features if clips.waves is None else clips.waves)[filled]
+    targets = jnp.asarray(trainer.targets)[clips.labels[filled]]
+    if trainer.augment:
+        x, targets = trainer.augment(keys, x, targets)
+    if trainer.augment_inside:
+        x, targets = trainer.augment_inside(keys, apply(x, "features").astype(jnp.float32), targets)
+    logits = apply(x, "classify" if trainer.augment_inside else "__call__")
+    return _totals(trainer, logits.astype(jnp.float32), targets, indices)
+
+
+def _unlabelled_totals(
+    trainer: Trainer, key: PRNGKeyArray, params: Any, indices: Int[Array, " n"], clips: Clips
+) -> Float[Array, " 2"]:
+    x, key = clips.features[_filled(indices)], jax.random.fold_in(key, ~indices[0])
+    losses = _apply(trainer, params, x, "unlabelled_loss", key).astype(jnp.float32)
+    return jnp.stack([losses.sum(where=indices != PADDING), 0])
+
+
+def _apply(
+    trainer: Trainer, params: Any, x: Array, method: str = "__call__", key: Array | None = None
+) -> Array:
+    """Drops out only if given a key."""
+    params, x = optax.tree.cast((params, x), trainer.dtype)
+    rngs = None if key is None else {"dropout": key}
+    return jnp.asarray(trainer.model.apply({"params": params}, x, rngs=rngs, method=method))
 
 
 def _totals(
-    logits: Float[Array, "n classes"], indices: Int[Array, " n"], clips: Clips
+    trainer: Trainer,
+    logits: Float[Array, "n classes"],
+    targets: Float[Array, "n classes"],
+    indices: Int[Array, " n"],
 ) -> Float[Array, " 2"]:
-    """The summed cross-entropy, and the number of right answers."""
-    labels = clips.labels[indices]
-    losses = optax.softmax_cross_entropy_with_integer_labels(logits, labels)
-    return jnp.stack([losses, logits.argmax(-1) == labels]).sum(axis=1, where=indices != PADDING)
+    """The summed cross-entropy, and the number of wholly right answers."""
+    if trainer.multi_label:
+        losses = optax.sigmoid_binary_cross_entropy(logits, targets).sum(axis=1)
+        hits = ((logits > 0) == (targets > 0.5)).all(axis=1)
+    else:
+        losses = optax.softmax_cross_entropy(logits, targets)
+        hits = logits.argmax(axis=1) == targets.argmax(axis=1)
+    return jnp.stack([losses, hits]).sum(axis=1, where=indices != PADDING)
+
+
+def _filled(indices: Int[Array, " n"]) -> Int[Array, " n"]:
+    """Padding repeats the last clip of this very list, so that no clip of another side is ever read."""
+    return indices[
+        jnp.minimum(jnp.arange(len(indices)), jnp.maximum((indices != PADDING).sum() - 1, 0))
+    ]
 
 
 def _rows(indices: Int[Array, " n"], width: int) -> Int[Array, "rows width"]:

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Float
-from scipy.special import softmax
+from jaxtyping import Float, Int
+from scipy.special import expit, log_softmax, logsumexp, softmax
 from sklearn.metrics import accuracy_score, f1_score
 
 from jaxaudio import models
-from jaxaudio.data import dataset
-from jaxaudio.data.windows import BACKGROUND
+from jaxaudio.data import dataset, labels
+from jaxaudio.data.labels import BACKGROUND
 from jaxaudio.models.adaptive import Adaptive
-from jaxaudio.train import decisions
+from jaxaudio.train import decisions, metrics
 from jaxaudio.train.job import Job
 from jaxaudio.train.replica import SIDES
 
@@ -27,8 +27,8 @@ class Outcome(NamedTuple):
     seed: int
     fold: int
     history: Float[np.ndarray, "epochs sides 2"]
-    test_logits: Float[np.ndarray, "padded classes"]
-    validation_logits: Float[np.ndarray, "other classes"]
+    test_logits: Float[np.ndarray, "test classes"]
+    validation_logits: Float[np.ndarray, "validation classes"]
     frontend_params: Any
     seconds: float
 
@@ -38,7 +38,7 @@ def make(job: Job, outcomes: Sequence[Outcome]) -> dict[str, pd.DataFrame]:
         start_s=job.clips.start / job.clips.sample_rate,
         end_s=job.clips.stop / job.clips.sample_rate,
     )
-    columns = ["path", "label", "group", "start_s", "end_s", "sample_rate", "file_digest"]
+    columns = ["path", "label", "group", "start_s", "end_s", "sample_rate", "file_digest", "sound"]
     sides = [
         pd.DataFrame({"fold": fold.name, "clip": getattr(fold, side), "side": side})
         for fold in job.folds
@@ -56,9 +56,35 @@ def make(job: Job, outcomes: Sequence[Outcome]) -> dict[str, pd.DataFrame]:
     }
 
 
-def diverged(outcome: Outcome) -> bool:
+def by_clip(
+    job: Job, logits: Float[np.ndarray, "padded classes"], clips: Int[np.ndarray, " clips"]
+) -> Float[np.ndarray, "clips classes"]:
+    """The logits of whole clips, from those of their waves."""
+    waves = job.waves_of(clips)
+    return unite(
+        logits[: len(waves)], job.owners[waves], job.shares[waves], job.trainer.multi_label
+    )
+
+
+def unite(
+    logits: Float[np.ndarray, "pieces classes"],
+    owners: Int[np.ndarray, " pieces"],
+    shares: Float[np.ndarray, " pieces"],
+    multi_label: bool,
+) -> Float[np.ndarray, "clips classes"]:
+    """A clip has the sounds that any piece has; or, if just one, its pieces' mean probabilities."""
+    if multi_label:
+        return pd.DataFrame(logits).groupby(owners).max(skipna=False).to_numpy()
+    if len(set(owners)) == len(owners):
+        return logits
+    weighted = pd.DataFrame(log_softmax(logits, axis=1) + np.log(shares)[:, None])
+    return np.stack([logsumexp(rows, axis=0) for _, rows in weighted.groupby(owners)])
+
+
+def diverged(job: Job, outcome: Outcome) -> bool:
     """Whether the numbers overflowed, or the training loss ended ten times that of guessing."""
-    guessing = np.log(outcome.test_logits.shape[-1])
+    count = len(job.classes)
+    guessing = count * np.log(2) if job.trainer.multi_label else np.log(count)
     return not (
         np.isfinite(outcome.test_logits).all() and outcome.history[-1, 0, 0] < 10 * guessing
     )
@@ -81,12 +107,13 @@ def worst_waves(job: Job, predictions: pd.DataFrame) -> dict[int, np.ndarray]:
     """The audio of the worst mistakes, so that a report can be drawn without the data."""
     most = min(_MISTAKE_SECONDS * job.config.data.sample_rate, _MISTAKE_SAMPLES)
     worst = rank_mistakes(predictions).index[:_MISTAKES]
-    return {int(clip): dataset.loudest(job.waves[clip], most) for clip in worst}
+    loudest = pd.Series(job.shares).groupby(job.owners).idxmax()
+    return {int(clip): dataset.loudest(job.waves[loudest[clip]], most) for clip in worst}
 
 
 def _windows(job: Job, logits: np.ndarray, clips: np.ndarray) -> decisions.Windows:
     recordings = pd.factorize(job.clips.file_digest.to_numpy()[clips])[0]
-    chances = softmax(np.nan_to_num(logits[: len(clips)]), axis=1)
+    chances = softmax(np.nan_to_num(logits), axis=1)
     return decisions.Windows(chances, recordings, job.classes.index(BACKGROUND))
 
 
@@ -104,17 +131,25 @@ def _rule(job: Job, outcome: Outcome) -> decisions.Rule | None:
 
 def _predictions(job: Job, outcome: Outcome, rule: decisions.Rule | None) -> pd.DataFrame:
     fold = job.folds[outcome.fold]
-    test = fold.test[:0] if diverged(outcome) else fold.test
+    test = fold.test[:0] if diverged(job, outcome) else fold.test
     logits = outcome.test_logits[: len(test)]
-    said = decisions.decide(_windows(job, logits, test), rule) if rule else logits.argmax(axis=1)
+    if job.trainer.multi_label:
+        predicted = [labels.name(np.array(job.classes)[row > 0].tolist()) for row in logits]
+        confidence = expit(np.abs(logits)).prod(axis=1)
+    else:
+        said = (
+            decisions.decide(_windows(job, logits, test), rule) if rule else logits.argmax(axis=1)
+        )
+        predicted = np.array(job.classes)[said].tolist()
+        confidence = softmax(logits, axis=1)[np.arange(len(said)), said]
     return pd.DataFrame(
         {
             "seed": outcome.seed,
             "fold": fold.name,
             "path": job.clips.path.to_numpy()[test],
             "label": job.clips.label.to_numpy()[test],
-            "predicted": np.array(job.classes)[said],
-            "confidence": softmax(logits, axis=1)[np.arange(len(said)), said],
+            "predicted": pd.Series(predicted, dtype=str),
+            "confidence": confidence,
             "clip": test,
         }
     )
@@ -131,6 +166,13 @@ def _result(
         "macro_f1": f1_score(*pair, average="macro") if len(predictions) else np.nan,
         "train_seconds": round(outcome.seconds, 3),
     }
+    if job.trainer.multi_label and len(predictions):
+        truth = job.trainer.targets[job.labels[predictions["clip"]]]
+        row["macro_f1"] = f1_score(
+            truth, outcome.test_logits > 0, average="macro", zero_division=np.nan
+        )
+        precisions = metrics.average_precision(truth, outcome.test_logits)
+        row["average_precision"] = pd.Series(precisions).mean()
     if rule:
         row |= {"smoothing_s": rule.span * job.config.data.hop_seconds, "threshold": rule.threshold}
     return row

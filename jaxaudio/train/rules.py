@@ -1,0 +1,73 @@
+"""Fills in what a recipe leaves to the data, from its rates, lengths and number of clips alone."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from ml_collections import ConfigDict, FrozenConfigDict
+
+from jaxaudio.data import dataset, windows
+from jaxaudio.errors import UserError
+from jaxaudio.train import plan
+
+MAX_SAMPLES = 2**27  # 46 minutes at 48 kHz.
+_LONGEST_S, _LONGEST_SAMPLES, _SHORTEST_SAMPLES = 5.0, 2**18, 1024
+_POINT_WINDOW_S = 1.0  # For annotations that have no length.
+_MOST_FRAMES, _MOST_WINDOW_FRAMES, _CROP_FRAMES = 1024, 256, 128
+_DENSE_WINDOWS, _MOST_WINDOWS = 20_000, 200_000
+_UPDATES, _AT_CLIPS, _MOST_GROWTH, _LEAST_EPOCHS = 800, 300, 4, 3
+
+
+def follow_data(config: FrozenConfigDict, clips: pd.DataFrame) -> tuple[FrozenConfigDict, int]:
+    """Fills in all but the number of epochs. Also returns the clip length in samples."""
+    resolved = ConfigDict(config)
+    data, annotated = resolved.data, "annotated" in clips
+    rate = data.sample_rate = data.sample_rate or dataset.natural_rate(clips)
+    # Where only low frequencies matter, everything lasts so many times more samples.
+    slowness = max(rate / 2 / (resolved.frontend.get("high_hz") or rate / 2), 1)
+    longest = min(_LONGEST_S, _LONGEST_SAMPLES * slowness / rate)
+    if data.clip_seconds:
+        seconds = data.clip_seconds
+    elif annotated:
+        seconds = min(_event_seconds(clips, _SHORTEST_SAMPLES * slowness / rate), longest)
+    else:
+        seconds = min(dataset.natural_seconds(clips), longest if data.cover else math.inf)
+    samples = max(round(seconds * rate), 1)
+    if samples > MAX_SAMPLES:
+        raise UserError(
+            f"A clip of {samples / rate:g} s at {rate} Hz has {samples:,} samples; the limit is "
+            f"{MAX_SAMPLES:,}. Lower config.data.clip_seconds or config.data.sample_rate."
+        )
+
+    cut = annotated or bool(data.hop_seconds)
+    if resolved.frontend.get("hop", 0) is None:
+        hop = np.clip(samples / 64, 64 * slowness, 256 * slowness)
+        resolved.frontend.hop = int(
+            max(hop, samples / (_MOST_WINDOW_FRAMES if cut else _MOST_FRAMES))
+        )
+    if "crop" in resolved.augment and resolved.augment.crop.get("frames", 0) is None:
+        # A window's label says what is in just that window, so it must be seen whole.
+        resolved.augment.crop.frames = MAX_SAMPLES if cut else _CROP_FRAMES
+    if "excerpt" in resolved.augment and not resolved.augment.excerpt.amounts:
+        frames = MAX_SAMPLES if cut else 1.25 * _CROP_FRAMES * resolved.frontend.get("hop", 256)
+        resolved.augment.excerpt.amounts = (float(min(frames, samples)),)
+    if data.clip_seconds is None:
+        samples = plan.long_enough(FrozenConfigDict(resolved), samples)
+    data.clip_seconds = seconds = samples / rate
+    if annotated and not data.hop_seconds:
+        sparse = windows.recorded_seconds(clips) / _DENSE_WINDOWS
+        data.hop_seconds = max(round(np.clip(sparse, seconds / 4, seconds) * rate), 1) / rate
+    return FrozenConfigDict(resolved), samples
+
+
+def epochs(train_clips: float, batch_size: int) -> int:
+    """Enough for 800 updates on 300 clips. Four times the clips get twice the updates."""
+    updates = _UPDATES * min(math.sqrt(train_clips / _AT_CLIPS), _MOST_GROWTH)
+    return max(round(updates / math.ceil(train_clips / batch_size)), _LEAST_EPOCHS)
+
+
+def _event_seconds(clips: pd.DataFrame, shortest: float) -> float:
+    """The median length of an annotation, unless that would make too many windows."""
+    events = clips[(clips.sounds.map(len) > 0) & (clips.stop - clips.start > 1)]
+    usual = float(dataset.durations(events).median()) if len(events) else _POINT_WINDOW_S
+    return max(usual, shortest, windows.recorded_seconds(clips) / _MOST_WINDOWS)
