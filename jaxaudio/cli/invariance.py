@@ -5,18 +5,18 @@ from pathlib import Path
 
 from jaxaudio import config
 from jaxaudio.analysis import invariance
-from jaxaudio.cli import report, train
-from jaxaudio.data import synthetic
+from jaxaudio.cli import report
+from jaxaudio.data import dataset, lookup, synthetic
 from jaxaudio.errors import UserError
 from jaxaudio.report import invariance as reading
 from jaxaudio.studies import folder as studies
-from jaxaudio.train import files, folder, job
+from jaxaudio.train import devices, files, folder, job
 
 FOLDER = "invariance"
 
 
 def main(args: argparse.Namespace) -> int:
-    train.set_up_jax()
+    devices.set_up()
     if (args.workdir / studies.MANIFEST).exists():
         raise UserError(f"{args.workdir} is a study. Give one of its runs, in cells/KEY/seeds*.")
     run = folder.read(args.workdir)
@@ -25,8 +25,8 @@ def main(args: argparse.Namespace) -> int:
         raise UserError(f"Every network in {args.workdir} diverged. Train again.")
     if not (args.data or args.source):
         args.data = _stored_data(run, args.workdir)
-    with train.corpus(args) as corpus:
-        ready = job.prepare(config.restore(run.manifest["config"]), corpus)
+    corpus = dataset.Corpus(lookup.listing(args.data, args.source))
+    ready = job.prepare(config.restore(run.manifest["config"]), corpus)
     if ready.fingerprint != run.manifest["fingerprint"]:
         raise UserError(
             f"{args.data} is not the data that {args.workdir} was trained on, or your own model "

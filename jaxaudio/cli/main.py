@@ -15,8 +15,9 @@ from jaxaudio.errors import UserError
 _OVERRIDE = "--config."
 _DATA_HELP = """\
 a folder of class folders; a table with the columns path and label, or a folder that holds one as
-clips.csv; or a data set's name, such as esc50 or fsdd (default: synthetic animal calls)"""
-_CONFIG_HELP = """\
+clips.csv; recordings with Raven or Audacity tables; or a data set's name, such as esc50 or fsdd (default: synthetic animal calls)"""
+_RESUMES = "If it is stopped, the same command resumes it."
+_CONFIG_HELP = f"""\
 Change any key of the config with --config.KEY=VALUE, such as:
   --config.num_seeds=10        --config.model.depth=7    --config.data.clip_seconds=2
   --config.train.epochs=50     --config.model.pool=4     --config.data.sample_rate=16000
@@ -24,7 +25,7 @@ Change any key of the config with --config.KEY=VALUE, such as:
   --config.frontend.name=cqt   (or raw, stft, mel, pcen, adaptive, gabor_scattering, mel_scattering)
   --config.augment.expand=time,pitch                     --config.augment.online=snr
 
-If it is stopped, the same command resumes it."""
+{_RESUMES}"""
 
 
 def _parser(overrides: set[str]) -> argparse.ArgumentParser:
@@ -41,8 +42,12 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
             allow_abbrev=False,
         )
 
-    def takes_data(command: argparse.ArgumentParser, meaning: str = _DATA_HELP) -> None:
-        command.add_argument("data", nargs="?", type=Path, metavar="DATA", help=meaning)
+    def takes_data(
+        command: argparse.ArgumentParser, meaning: str = _DATA_HELP, required: bool = False
+    ) -> None:
+        command.add_argument(
+            "data", nargs=None if required else "?", type=Path, metavar="DATA", help=meaning
+        )
         command.add_argument(
             "--source", type=Path, metavar="DIR", help="your own copy of the named data set"
         )
@@ -52,7 +57,7 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
             "--config",
             default=config,
             metavar="NAME",
-            help=f"default, thesis_raw, thesis_mel, voice, or your own FILE.py (default: {config})",
+            help=f"default, raw, pretrained, thesis_raw, ... or your FILE.py (default: {config})",
         )
         for flag in overrides:
             command.add_argument(flag, dest=flag, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
@@ -94,6 +99,68 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
     invariance = command("invariance", "Show what each layer of a trained run is invariant to.")
     invariance.add_argument("workdir", type=Path, metavar="DIR", help="the run's folder")
     takes_data(invariance, "the run's data, if it has moved")
+
+    def takes_run(command: argparse.ArgumentParser) -> None:
+        command.add_argument("workdir", type=Path, metavar="DIR", help="the run's folder")
+        command.add_argument(
+            "--networks", type=int, metavar="N", help="use only the first N, which is faster"
+        )
+
+    def writes(command: argparse.ArgumentParser, what: str, required: bool = True) -> None:
+        command.add_argument("--output", required=required, type=Path, metavar="FILE", help=what)
+
+    inspect = command("inspect", "Describe a data set, and list what would spoil a run on it.")
+    takes_data(inspect)
+    writes(inspect, "where to put the page of examples (default: the cache)", required=False)
+    inspect.add_argument("--json", action="store_true", help="print clips, classes and problems")
+
+    predict = command("predict", "Run a trained run over recordings of any length.", _RESUMES)
+    takes_run(predict)
+    predict.add_argument("audio", nargs="+", type=Path, metavar="AUDIO", help="files or folders")
+    writes(predict, "the table; for Audacity, a folder")
+    predict.add_argument("--format", choices=["csv", "raven", "audacity"], default="csv")
+    predict.add_argument(
+        "--rows",
+        choices=["windows", "detections", "events"],
+        default="windows",
+        help="each window's best label (the default); each class that reaches its threshold in a "
+        "window; or runs of those, joined",
+    )
+    predict.add_argument("--hop", type=float, metavar="S", help="seconds between windows")
+    predict.add_argument("--threshold", type=float, metavar="P", help="one for all classes")
+    predict.add_argument(
+        "--gap", type=float, default=0.0, metavar="S", help="join events that are this close"
+    )
+
+    evaluate = command("evaluate", "Score a trained run on new labelled audio.")
+    takes_run(evaluate)
+    takes_data(evaluate, "labelled clips or annotated recordings, as for train", required=True)
+    writes(evaluate, "a table of each clip's prediction", required=False)
+
+    saliency = command("saliency", "Show which times and frequencies a prediction rests on.")
+    takes_run(saliency)
+    saliency.add_argument("audio", type=Path, metavar="AUDIO", help="a recording")
+    writes(saliency, "the page")
+    saliency.add_argument("--start", type=float, default=0.0, metavar="S", help="of the window")
+    saliency.add_argument("--label", help="the class to explain (default: the best)")
+
+    align = command("align", "Map the time of one performance or score to another's, in any key.")
+    for name in "ab":
+        align.add_argument(name, type=Path, metavar=name.upper(), help="a recording or a MIDI file")
+    repeats = command("repeats", "Find the sections of a recording that repeat, in any key.")
+    repeats.add_argument("audio", type=Path, metavar="AUDIO", help="a recording or a MIDI file")
+    repeats.add_argument("--format", choices=["csv", "audacity"], default="csv")
+    repeats.add_argument(
+        "--shortest", type=float, metavar="S", help="seconds of a section (default: 6 for music)"
+    )
+    for musical in (align, repeats):
+        writes(musical, "the table; a plot goes beside it")
+        musical.add_argument(
+            "--run",
+            type=Path,
+            metavar="DIR",
+            help="an autoencoder from train --config=cae (default: train one on the input)",
+        )
     return parser
 
 

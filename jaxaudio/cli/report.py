@@ -3,7 +3,8 @@
 import argparse
 from pathlib import Path
 
-from jaxaudio.report import answer, page, summary
+from jaxaudio.invariant import run as autoencoder
+from jaxaudio.report import answer, invariant, page, summary
 from jaxaudio.studies import folder as studies
 from jaxaudio.train import files, folder, ownership
 
@@ -11,14 +12,20 @@ from jaxaudio.train import files, folder, ownership
 def main(args: argparse.Namespace) -> int:
     if (args.workdir / studies.MANIFEST).exists():
         publish_studies(args.workdir)
-    else:
+    elif "classes" in folder.read_manifest(args.workdir):
         publish_run(folder.read(args.workdir), args.workdir)
+    else:
+        publish_autoencoder(autoencoder.load(args.workdir), args.workdir)
     return 0
 
 
 def publish_run(run: folder.Run, workdir: Path) -> None:
     found = summary.summarize(run)
     publish(workdir, page.run(run, found), summary.text(run, found))
+
+
+def publish_autoencoder(trained: autoencoder.Trained, workdir: Path) -> None:
+    publish(workdir, invariant.html(trained), invariant.text(trained))
 
 
 def publish_studies(workdir: Path, only: str | None = None) -> None:

@@ -1,16 +1,16 @@
 """`jaxaudio study`."""
 
 import argparse
-import contextlib
 import datetime
 import functools
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 
-from jaxaudio.cli import report, train
+from jaxaudio.cli import report
+from jaxaudio.data import dataset, lookup
 from jaxaudio.errors import UserError
 from jaxaudio.studies import catalogue, cells, cluster, cost, findings, folder
+from jaxaudio.train import devices
 
 
 def main(args: argparse.Namespace) -> int:
@@ -22,22 +22,21 @@ def main(args: argparse.Namespace) -> int:
         raise UserError("Give a study's name or file, and --workdir. --list shows the names.")
     catalogue.find(args.study)  # A mistyped name should not wait for the data.
     executor = None if args.slurm is None else cluster.slurm(args.workdir, args.slurm)
-    with _plan(args) as plan:
-        if args.dry_run:
-            return _dry_run(plan, args.workdir)
-        with folder.claim(args.workdir, plan):
-            replan = functools.partial(_plan, args)
-            lost = cluster.train(executor, plan, replan, args.workdir) if executor else {}
-            return _run(plan, args.workdir, lost)
+    plan = _plan(args)
+    if args.dry_run:
+        return _dry_run(plan, args.workdir)
+    with folder.claim(args.workdir, plan):
+        replan = functools.partial(_plan, args)
+        lost = cluster.train(executor, plan, replan, args.workdir) if executor else {}
+        return _run(plan, args.workdir, lost)
 
 
-@contextlib.contextmanager
-def _plan(args: argparse.Namespace) -> Iterator[catalogue.Plan]:
-    train.set_up_jax()  # Also in each of a cluster's workers.
-    with train.corpus(args) as corpus:
-        yield catalogue.plan(
-            args.study, corpus, size=args.size, recipe=args.config, overrides=args.overrides
-        )
+def _plan(args: argparse.Namespace) -> catalogue.Plan:
+    devices.set_up()  # Also in each of a cluster's workers.
+    corpus = dataset.Corpus(lookup.listing(args.data, args.source))
+    return catalogue.plan(
+        args.study, corpus, size=args.size, recipe=args.config, overrides=args.overrides
+    )
 
 
 def _dry_run(plan: catalogue.Plan, workdir: Path) -> int:

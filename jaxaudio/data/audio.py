@@ -4,7 +4,7 @@ import contextlib
 import hashlib
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -108,7 +108,7 @@ def read(file: Path, start: int = 0, stop: int | None = None) -> Float[np.ndarra
 
 def blocks(
     file: Path, start: int = 0, stop: int | None = None
-) -> Iterator[Float[np.ndarray, " _"]]:
+) -> Generator[Float[np.ndarray, " _"], None, None]:
     """What `read` returns, a few seconds at a time."""
     with opened(file) as sound:
         if start:
@@ -138,6 +138,15 @@ def survey(parts: Iterable[Float[np.ndarray, " _"]]) -> Survey:
             trimmed = running.hexdigest()
         running.update(part[end:].tobytes())
     return Survey(trimmed, float(clipped / count))
+
+
+@contextlib.contextmanager
+def naming(file: Path) -> Iterator[None]:
+    """Completes the sentence of an error about a file."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{file} {error}") from error
 
 
 @contextlib.contextmanager

@@ -49,27 +49,41 @@ class Corpus:
 
 
 def measure(clips: pd.DataFrame) -> pd.DataFrame:
-    """Adds each file's `audio.Header` and `file_digest`, and the clip's `start` and `stop` in it."""
-    distinct = clips.drop_duplicates("file")
-    headers = _for_each(lambda clip: (*audio.header(clip.file), audio.digest(clip.file)), distinct)
-    found = pd.DataFrame(headers, distinct.file, [*audio.Header._fields, "file_digest"])
+    """Adds each file's `audio.Header` and `file_digest`, and the clip's `start` and `stop`."""
+    measured, faults = try_to_measure(clips)
+    raise_all([f"{clips.origin[i]} {fault}" for i, fault in faults.items()])
+    return measured
+
+
+def try_to_measure(clips: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
+    """The clips that can be measured, and by row, why the others cannot."""
+
+    def about(file: Path) -> tuple[Any, ...]:
+        try:
+            return *audio.header(file), audio.digest(file), None
+        except UserError as error:
+            return 1, 0, None, None, str(error)
+
+    distinct, fields = clips.file.unique(), [*audio.Header._fields, "file_digest", "fault"]
+    found = pd.DataFrame(parallel.each(about, distinct), distinct, fields)
     found = found.loc[clips.file].set_axis(clips.index)
     rate, seconds = found.sample_rate, found.frames / found.sample_rate
     times = clips.reindex(columns=["start_s", "end_s"])
     start_s, end_s = times.start_s.fillna(0), times.end_s.fillna(seconds)
-    start, stop = (start_s * rate).round(), (end_s * rate).round().clip(upper=found.frames)
+    start, stop = (start_s * rate).round(), (end_s * rate).round()
+    overruns = end_s > seconds + _END_TOLERANCE_S
     if "annotated" in clips:  # A label may be a point, and a selection may run into the next file.
-        stop, end_s = stop.clip(lower=start + 1), start_s
-    raise_all(
-        [
-            f"{clips.origin[i]} lasts {seconds[i]:g} s, so it has no part from {start_s[i]:g} to "
-            f"{times.end_s.fillna(seconds)[i]:g} s. Correct the times, or remove the row."
-            for i in clips.index[
-                (start >= stop.clip(upper=found.frames)) | (end_s > seconds + _END_TOLERANCE_S)
-            ]
-        ]
-    )
-    return clips.assign(start=start.astype(int), stop=stop.astype(int), **found)
+        stop, overruns = stop.clip(lower=start + 1), False
+    stop, faults = stop.clip(upper=found.frames), found.pop("fault").astype(object)
+    bad = faults.notna() | (start >= stop) | overruns
+    repeated = faults.notna() & clips.file.duplicated()
+    for i in clips.index[bad & faults.isna()]:
+        faults[i] = (
+            f"lasts {seconds[i]:g} s, so it has no part from {start_s[i]:g} to {end_s[i]:g} s. "
+            "Correct the times, or remove the row."
+        )
+    measured = clips.assign(start=start, stop=stop, **found)[~bad]
+    return measured.astype({"start": int, "stop": int}), faults[bad & ~repeated]
 
 
 def _damage(clips: pd.DataFrame) -> list[str]:

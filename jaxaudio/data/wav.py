@@ -78,6 +78,12 @@ def began(file: Path) -> datetime.datetime | None:
     return None
 
 
+def prefix(file: Path) -> str:
+    """What stands before the time in a name, which is how recorders sign their files."""
+    time = re.search(_IN_NAME, file.stem)
+    return file.stem[: time.start()].strip("_- ") if time else ""
+
+
 def _chunks(stream: BinaryIO) -> Iterator[tuple[bytes, int, int]]:
     """Each chunk's name, and the offset and stated size of its content."""
     if not re.match(rb"(?s)RIFF.{4}WAVE", stream.read(12)):

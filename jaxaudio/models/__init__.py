@@ -14,8 +14,10 @@ from jaxaudio.errors import UserError
 from jaxaudio.models.adaptive import Adaptive
 from jaxaudio.models.autoencoder import Autoencoder
 from jaxaudio.models.compact import CompactNet, Linear
+from jaxaudio.models.complex import Magnitudes
 from jaxaudio.models.convnet import ConvNet, InputTooSmall
 from jaxaudio.models.frontends import ConstantQ, Mel, Pcen, Raw, Stft
+from jaxaudio.models.pairs import Octaves
 from jaxaudio.models.pretrained import Pretrained
 from jaxaudio.models.scattering import GaborScattering, MelScattering
 from jaxaudio.models.voice import VoiceMel, VoiceNet
@@ -34,6 +36,8 @@ BUILT_IN: dict[str, dict[str, type[nn.Module]]] = {
         "voice_mel": VoiceMel,
         "warped": Warped,
         "taps": Taps,
+        "octaves": Octaves,
+        "magnitudes": Magnitudes,
         "pretrained": Pretrained,
     },
     "model": {

@@ -11,6 +11,7 @@ import pandas as pd
 import soundfile
 import soxr
 from jaxtyping import Float
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 from scipy import signal
@@ -18,6 +19,7 @@ from scipy import signal
 _COLOURS = {"train": "#0072b2", "validation": "#009e73", "test": "#d55e00"}  # Colour-blind safe.
 _MOST_CURVES, _MOST_FILTERS = 50, 32
 _PLAYBACK_RATE = 44_100
+_ULTRASONIC_RATE = 96_000  # Above this, people record what they cannot hear.
 
 
 def learning_curves(history: pd.DataFrame) -> str:
@@ -33,7 +35,7 @@ def learning_curves(history: pd.DataFrame) -> str:
         axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, loc="lower right")
-    return _picture(figure, "png")
+    return picture(figure, "png")
 
 
 def filters(table: pd.DataFrame) -> str:
@@ -70,27 +72,61 @@ def filters(table: pd.DataFrame) -> str:
         grid[place].set(xlabel="First centre (kHz)", ylabel=title)
     for axes in grid.values():
         axes.spines[["top", "right"]].set_visible(False)
-    return _picture(figure, "png")
+    return picture(figure, "png")
 
 
-def spectrogram(wave: Float[np.ndarray, " samples"], sample_rate: int) -> str:
+def spectrogram(
+    wave: Float[np.ndarray, " samples"], sample_rate: int, marked: tuple[float, float] | None = None
+) -> str:
+    figure = Figure((3.6, 2.1), layout="constrained")
+    axes = figure.subplots()
+    _draw_spectrogram(axes, wave, sample_rate)
+    for second in marked or ():
+        axes.axvline(second, color="white", ls="--", lw=0.8)
+    return picture(figure, "jpeg")
+
+
+def evidence(
+    wave: Float[np.ndarray, " samples"],
+    sample_rate: int,
+    edges_s: np.ndarray,
+    edges_hz: np.ndarray,
+    values: Float[np.ndarray, "times frequencies"],
+) -> str:
+    figure = Figure((9, 5.6), layout="constrained")
+    above, below = figure.subplots(2, sharex=True, sharey=True)
+    _draw_spectrogram(above, wave, sample_rate, float(edges_s[0]))
+    most = np.abs(values).max() or 1
+    mesh = below.pcolormesh(
+        edges_s, edges_hz / 1000, values.T, cmap="RdBu_r", vmin=-most, vmax=most
+    )
+    figure.colorbar(mesh, label="Log-odds when heard, less when not")
+    below.set(xlabel="Time (s)", ylabel="kHz")
+    above.label_outer()
+    return picture(figure, "png")
+
+
+def _draw_spectrogram(axes: Axes, wave: np.ndarray, sample_rate: int, start_s: float = 0.0) -> None:
     # About as many frames as bins, whether the clip is a syllable or a song.
     size = 2 ** int(np.clip(np.log2(4 * np.sqrt(len(wave))), 5, 10))
     wave = np.pad(_normalized(wave), (0, max(size - len(wave), 0)))
     power = signal.spectrogram(wave, window="hann", nperseg=size, noverlap=3 * size // 4)[2]
     db = 10 * np.log10(power + 1e-12)
-    figure = Figure((3.6, 2.1), layout="constrained")
-    axes = figure.subplots()
-    extent = (0, len(wave) / sample_rate, 0, sample_rate / 2000)
+    extent = (start_s, start_s + len(wave) / sample_rate, 0, sample_rate / 2000)
     floor = max(db.max() - 70, -120)
     axes.imshow(
         db, "magma", aspect="auto", origin="lower", extent=extent, vmin=floor, vmax=floor + 70
     )
     axes.set(xlabel="Time (s)", ylabel="kHz")
-    return _picture(figure, "jpeg")
 
 
-def sound(wave: Float[np.ndarray, " samples"], sample_rate: float) -> str:
+def sounds(wave: Float[np.ndarray, " samples"], sample_rate: int) -> dict[int, str]:
+    """By how many times slower each plays."""
+    slowdowns = (1, 10) if sample_rate > _ULTRASONIC_RATE else (1,)
+    return {slowdown: _sound(wave, sample_rate / slowdown) for slowdown in slowdowns}
+
+
+def _sound(wave: Float[np.ndarray, " samples"], sample_rate: float) -> str:
     """An MP3, which every browser plays, at a level that can be heard."""
     buffer = io.BytesIO()
     resampled = soxr.resample(0.7 * _normalized(wave), sample_rate, _PLAYBACK_RATE)
@@ -102,7 +138,7 @@ def _normalized(wave: np.ndarray) -> np.ndarray:
     return wave / (np.abs(wave).max() or 1)
 
 
-def _picture(figure: Figure, kind: str) -> str:
+def picture(figure: Figure, kind: str) -> str:
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, dpi=150)
     return uri(f"image/{kind}", buffer.getvalue())

@@ -16,8 +16,6 @@ from jaxaudio.studies.statistics import LEVEL
 from jaxaudio.train.folder import Run
 from jaxaudio.train.tables import rank_mistakes
 
-_ULTRASONIC_RATE = 96_000  # Above this, people record what they cannot hear.
-
 
 def run(run: Run, summary: Summary) -> str:
     by_fold = run.results.pivot(index="seed", columns="fold", values="accuracy")
@@ -59,15 +57,22 @@ def render(template: str, **context: Any) -> str:
 
 def _findings(run: Run, predictions: pd.DataFrame) -> dict[str, Any]:
     classes, seeds = run.manifest["classes"], predictions.seed.unique()
-    pair = predictions.label, predictions.predicted
-    scores = precision_recall_fscore_support(
-        *pair, labels=classes, average=None, zero_division=np.nan
-    )
+    truth, confusion = run.truth[predictions["clip"]], None
+    if run.sounds:
+        said = np.concatenate(
+            [run.scores[key] > 0 for key in sorted(run.scores) if key[0] in seeds]
+        )
+    else:
+        said = predictions.predicted.to_numpy(str)[:, None] == np.array(classes)
+        confusion = confusion_matrix(
+            truth.argmax(1), said.argmax(1), labels=range(len(classes)), normalize="true"
+        ).tolist()
+    scores = precision_recall_fscore_support(truth, said, average=None, zero_division=np.nan)
     by_class = pd.DataFrame(np.transpose(scores), classes, ["precision", "recall", "f1", "clips"])
     worst = rank_mistakes(run.predictions).index.intersection(list(run.mistakes), sort=False)
     return {
         "curves": media.learning_curves(run.history[run.history.seed.isin(seeds)]),
-        "confusion": confusion_matrix(*pair, labels=classes, normalize="true").tolist(),
+        "confusion": confusion,
         "by_class": by_class.assign(clips=by_class.clips // len(seeds)),
         "mistakes": [_mistake(run, clip) for clip in worst],
     }
@@ -75,10 +80,9 @@ def _findings(run: Run, predictions: pd.DataFrame) -> dict[str, Any]:
 
 def _mistake(run: Run, clip: int) -> dict[str, Any]:
     wave, rate = run.mistakes[clip], run.manifest["config"]["data"]["sample_rate"]
-    slowdowns = (1, 10) if rate > _ULTRASONIC_RATE else (1,)
     return {
         "clip": run.data.iloc[clip],
         "answers": run.predictions.predicted[run.predictions["clip"] == clip].value_counts(),
         "spectrogram": media.spectrogram(wave, rate),
-        "sounds": {slowdown: media.sound(wave, rate / slowdown) for slowdown in slowdowns},
+        "sounds": media.sounds(wave, rate),
     }

@@ -3,13 +3,20 @@
 import dataclasses
 import math
 
+import numpy as np
 import pandas as pd
+from scipy import stats
 
 from jaxaudio.studies import statistics
+from jaxaudio.train import metrics
 from jaxaudio.train.folder import Run
 from jaxaudio.train.tables import collapsed
 
-NAMES = {"accuracy": "Accuracy", "macro_f1": "Macro-F1"}
+NAMES = {
+    "accuracy": "Accuracy",
+    "macro_f1": "Macro-F1",
+    "average_precision": "Mean average precision",
+}
 _MOST_NAMED = 6
 
 
@@ -20,14 +27,16 @@ class Summary:
     Attributes:
         predictions: Those that count: of the seeds that diverged on no fold.
         scores: Empty if no seed counts.
-        majority: The accuracy of always answering the commonest held-out class.
+        baselines: Each one's accuracy, and the paired test of the network's lead over it.
+        precisions: Each class's average precision, if clips can have several.
         warnings: Why the scores may not mean what they seem to.
     """
 
     setting: str
     predictions: pd.DataFrame
     scores: dict[str, statistics.Estimate]
-    majority: float
+    baselines: pd.DataFrame
+    precisions: pd.Series | None
     notes: list[str]
     warnings: list[str]
 
@@ -37,8 +46,13 @@ def summarize(run: Run) -> Summary:
     # A seed with a fold missing was tested on other clips than the rest.
     counted = run.predictions[~run.predictions.seed.isin(diverged.seed)]
     groups = run.data.group.to_numpy()[counted["clip"].to_numpy(int)]
-    scores = statistics.estimate(counted.assign(group=groups)) if len(counted) else {}
-    majority = float(counted.label.value_counts(normalize=True).max())
+    counted = counted.assign(group=groups)
+    scores, baselines, precisions = {}, pd.DataFrame(), None
+    if len(counted):
+        scores, baselines = statistics.estimate(counted), _baselines(run, counted)
+    if scores and run.sounds:
+        mean, precisions = _average_precision(run, counted.seed.unique())
+        scores = {"average_precision": mean, "accuracy": scores["accuracy"]}
 
     warnings = []
     if len(diverged):
@@ -52,7 +66,7 @@ def summarize(run: Run) -> Summary:
             f"{len(stuck)} of {len(run.results)} networks gave every clip the same label "
             f"({_named(stuck)}). They count in the scores."
         )
-    if scores and scores["accuracy"].low <= majority:
+    if scores and scores["accuracy"].low <= baselines.accuracy.iloc[0]:
         warnings.append("This run is not clearly better than always answering the commonest class.")
 
     data = run.manifest["config"]["data"]
@@ -60,7 +74,43 @@ def summarize(run: Run) -> Summary:
         f"{len(run.data)} clips of {data['clip_seconds']:.3g} s at {data['sample_rate']} Hz, in "
         f"{len(run.manifest['classes'])} classes and {run.data.group.nunique()} groups"
     )
-    return Summary(setting, counted, scores, majority, _notes(run), warnings)
+    return Summary(setting, counted, scores, baselines, precisions, _notes(run), warnings)
+
+
+def _baselines(run: Run, counted: pd.DataFrame) -> pd.DataFrame:
+    rivals = {"Always the commonest class": counted.assign(predicted=counted.label.mode()[0])}
+    if run.baselines is not None:
+        said = run.baselines.set_index("clip").predicted[counted["clip"]].to_numpy()
+        rivals["MFCCs and a classical classifier"] = counted.assign(predicted=said)
+    table = pd.concat(statistics.compare({"": counted, name: own}) for name, own in rivals.items())
+    p = statistics.holm(table.p.to_numpy(float))
+    ahead = np.where(table.difference > 0, "better", "worse")
+    return table.set_index("b").assign(
+        accuracy=[(own.label == own.predicted).mean() for own in rivals.values()],
+        p=p,
+        verdict=np.where(p < statistics.LEVEL, ahead, "not clearly different"),
+    )
+
+
+def _average_precision(run: Run, seeds: np.ndarray) -> tuple[statistics.Estimate, pd.Series]:
+    """Of all folds' test clips together. The interval is a jackknife over the folds."""
+    folds = run.manifest["folds"]
+    truths = [run.truth[run.clips(name, "test")] for name in folds]
+
+    def without(left_out: int | None) -> pd.DataFrame:
+        kept = [place for place in range(len(folds)) if place != left_out]
+        truth = np.concatenate([truths[place] for place in kept])
+        each = (np.concatenate([run.scores[seed, place] for place in kept]) for seed in seeds)
+        rows = [metrics.average_precision(truth, logits) for logits in each]
+        return pd.DataFrame(rows, seeds, run.manifest["classes"])
+
+    whole, margin = without(None), np.nan
+    if (n := len(folds)) > 1:
+        means = [without(place).mean(axis=1).mean() for place in range(n)]
+        margin = stats.t.isf(statistics.LEVEL / 2, n - 1) * np.sqrt((n - 1) * np.var(means))
+    by_seed = whole.mean(axis=1)
+    low, high = np.clip(by_seed.mean() + np.array([-margin, margin]), 0, 1)
+    return statistics.Estimate(by_seed.mean(), low, high, by_seed), whole.mean()
 
 
 def _notes(run: Run) -> list[str]:
@@ -77,7 +127,7 @@ def _notes(run: Run) -> list[str]:
 
 def interval(score: statistics.Estimate) -> str:
     if math.isnan(score.low):
-        return "no interval, as only one group was tested"
+        return "no interval, as only one group or fold was tested"
     return f"95% interval {score.low:.3f} to {score.high:.3f}"
 
 
@@ -88,12 +138,20 @@ def text(run: Run, summary: Summary) -> str:
         lines.append(f"{NAMES[metric]}: {score.mean:.3f} ({interval(score)})")
     if summary.scores:
         seeds = summary.scores["accuracy"].by_seed
+        lines.append(f"Seeds: {len(seeds)}, with accuracy {seeds.min():.3f} to {seeds.max():.3f}.")
+    for row in summary.baselines.itertuples():
+        test = "too few groups for a test" if math.isnan(row.p) else f"p = {row.p:.2g}"
         lines.append(
-            f"Seeds: {len(seeds)}, with accuracy {seeds.min():.3f} to {seeds.max():.3f}. Always "
-            f"answering the commonest class scores {summary.majority:.3f}."
+            f"{row.Index}: {row.accuracy:.3f}. The network is {row.verdict} "
+            f"({row.difference:+.3f}, {test})."
         )
     lines += [f"Note: {note}" for note in summary.notes]
     return "\n".join(lines + [f"Warning: {warning}" for warning in summary.warnings])
+
+
+def columns(table: pd.DataFrame) -> str:
+    """A table for the terminal."""
+    return table.reset_index().to_string(index=False, float_format="{:.3f}".format, na_rep="-")
 
 
 def _named(replicas: pd.DataFrame) -> str:

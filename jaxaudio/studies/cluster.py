@@ -24,7 +24,7 @@ FOLDER = "slurm"
 _DEFAULTS = {"time": "240", "cpus_per_task": "4", "mem": "16G"}
 _MOST_TIMEOUTS = 20  # Preemptions do not count.
 
-Replan = Callable[[], contextlib.AbstractContextManager[Plan]]
+Replan = Callable[[], Plan]
 
 
 def slurm(workdir: Path, options: str) -> Any:
@@ -80,11 +80,11 @@ class _Worker:
 
     def __call__(self, index: int, key: str) -> str | None:
         """Trains a cell, and returns why that failed, if it did."""
-        with self.replan() as plan:
-            found = plan.study.cells[index : index + 1]
-            if not found or cells.key(cells.prepare(plan, found[0])) != key:
-                return "The study or its data changed while the job waited. Repeat the command."
-            outcome = cells.attempt(plan, found[0], self.workdir)
+        plan = self.replan()
+        found = plan.study.cells[index : index + 1]
+        if not found or cells.key(cells.prepare(plan, found[0])) != key:
+            return "The study or its data changed while the job waited. Repeat the command."
+        outcome = cells.attempt(plan, found[0], self.workdir)
         return outcome if isinstance(outcome, str) else None
 
     def checkpoint(self, *args: Any) -> Any:

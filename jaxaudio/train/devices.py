@@ -1,5 +1,6 @@
 """Runs a function of one replica on many, side by side, over all devices."""
 
+import contextlib
 import dataclasses
 import math
 import operator
@@ -14,9 +15,18 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from jaxtyping import Array, Int, Shaped
 
+from jaxaudio import cache
+
 _AXIS = "replica"
 _REPLICAS_PER_ACCELERATOR = 50  # Ten seeds on five folds.
 _CACHED_VALUES = 2**20  # About this many activations stay in a core's share of the cache.
+
+
+def set_up() -> None:
+    """What every command does first. In a notebook where JAX has run, its devices stay as they are."""
+    with contextlib.suppress(RuntimeError):
+        use_all_cores()
+    cache.keep_programs()
 
 
 def use_all_cores() -> None:

@@ -1,11 +1,12 @@
 """Writes and reads single files: whole or not at all, and with no format that can run code."""
 
 import contextlib
+import functools
 import os
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -18,15 +19,33 @@ _TEXT = ("fold", "path", "label", "predicted", "side", "file_digest", "sound")
 _FORMULA = r"'*(?![-+]?\d+\.?\d*\Z)[=+\-@\t\r]"
 
 
-def write(path: Path, content: bytes) -> None:
-    """Leaves the old content or the new, even if the power fails."""
-    path.parent.mkdir(exist_ok=True)
+@contextlib.contextmanager
+def writing(path: Path) -> Iterator[BinaryIO]:
+    """Leaves the old content or the new, even if the disk fills or the power fails."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as stream:
+    try:
+        with partial.open("wb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(path)
+    except OSError as error:
+        error.filename = error.filename or str(path)  # A full disk does not say which file.
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write(path: Path, content: bytes) -> None:
+    with writing(path) as stream:
         stream.write(content)
-        stream.flush()
-        os.fsync(stream.fileno())
-    partial.replace(path)
+
+
+def check_new(*paths: Path | None) -> None:
+    for path in filter(None, paths):
+        if path.exists():
+            raise UserError(f"{path} exists already. Move it, or choose another --output.")
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
@@ -39,8 +58,14 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
-    safe = _substitute(table, f"^(?={_FORMULA})", "'")
-    write(path, safe.to_csv(index=False, float_format="%.8g", lineterminator="\n").encode())
+    write(
+        path, as_text(table).to_csv(index=False, float_format="%.8g", lineterminator="\n").encode()
+    )
+
+
+def as_text(table: pd.DataFrame) -> pd.DataFrame:
+    """With no cell that a spreadsheet would run."""
+    return _substitute(table, f"^(?={_FORMULA})", "'")
 
 
 def read_table(path: Path) -> pd.DataFrame:
@@ -62,7 +87,13 @@ def intact(path: Path) -> Iterator[Path]:
 
 
 def _substitute(table: pd.DataFrame, pattern: str, new: str) -> pd.DataFrame:
+    @functools.cache
     def change(cell: Any) -> Any:
         return re.sub(pattern, new, cell) if isinstance(cell, str) else cell
 
-    return table.assign(**{c: table[c].map(change) for c in table.select_dtypes(exclude="number")})
+    return table.assign(
+        **{
+            c: table[c].map(change)
+            for c in table.select_dtypes(exclude=["number", "bool", "datetime"])
+        }
+    )

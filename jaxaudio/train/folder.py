@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import platform
 import shutil
 from importlib import metadata
@@ -12,6 +13,7 @@ import jax
 import numpy as np
 import pandas as pd
 from flax.traverse_util import unflatten_dict
+from jaxtyping import Bool, Int
 
 from jaxaudio import kernels
 from jaxaudio.errors import UserError
@@ -56,6 +58,17 @@ class Run:
     def sounds(self) -> dict[str, list[str]] | None:
         """The classes that each label stands for, if a clip can have several."""
         return self.manifest.get("sounds")
+
+    @functools.cached_property
+    def truth(self) -> Bool[np.ndarray, "clips classes"]:
+        codes, names = pd.factorize(self.data.label)
+        each = [self.sounds[name] if self.sounds else name for name in names]
+        return np.array([np.isin(self.manifest["classes"], own) for own in each])[codes]
+
+    def clips(self, fold: str, side: str) -> Int[np.ndarray, " clips"]:
+        return self.splits["clip"][
+            (self.splits.fold == fold) & (self.splits.side == side)
+        ].to_numpy()
 
 
 def replica_file(directory: Path, seed: int, fold: int) -> Path:

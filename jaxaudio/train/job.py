@@ -67,12 +67,7 @@ class Job:
 
     @functools.cached_property
     def shares(self) -> Float[np.ndarray, " waves"]:
-        """How much of its clip each wave stands for. A louder piece is likelier to have the call."""
-        several = pd.Series(self.owners).duplicated(keep=False) & (self.owners >= 0)
-        weights = pd.Series(1.0, several.index)
-        weights[several] = [np.sqrt(self.waves[i].std()) + 1e-9 for i in np.flatnonzero(several)]
-        totals = weights.groupby(self.owners).transform("sum").where(several, 1.0)
-        return (weights / totals).to_numpy(np.float32)
+        return shares(self.waves, self.owners)
 
     def waves_of(self, clips: Int[np.ndarray, " clips"]) -> Int[np.ndarray, " _"]:
         return np.flatnonzero(np.isin(self.owners, clips))
@@ -141,9 +136,7 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
         waves, digests = corpus.decode(sample_rate=config.data.sample_rate, samples=samples)
     else:
         waves, digests = _decode(config, pieces, samples)
-    clips = clips.assign(sound=digests[: len(clips)])
-    if len(long := np.unique(pieces.owner[len(clips) :][pieces.owner >= 0])):
-        clips.loc[long, "sound"] = dataset.sounds(clips.loc[long])
+    clips = clips.assign(sound=clip_sounds(clips, pieces, digests))
     remarks = corpus.notes + notes.about(config, clips)
 
     unit = "group" if "group" in clips else "file"
@@ -196,6 +189,28 @@ def as_pieces(config: FrozenConfigDict, clips: pd.DataFrame) -> pd.DataFrame:
     if config.data.cover:
         return windows.pieces(clips, config.data.clip_seconds)
     return clips.assign(owner=range(len(clips)))
+
+
+def shares(
+    waves: Float[np.ndarray, "waves samples"], owners: Int[np.ndarray, " waves"]
+) -> Float[np.ndarray, " waves"]:
+    """How much of its clip each wave stands for. A louder piece is likelier to have the call."""
+    several = pd.Series(owners).duplicated(keep=False) & (owners >= 0)
+    weights = np.ones(len(owners))
+    weights[several] = [np.sqrt(waves[i].std()) + 1e-9 for i in np.flatnonzero(several)]
+    totals = pd.Series(weights).groupby(owners).transform("sum").where(several, 1.0)
+    return (weights / totals).to_numpy(np.float32)
+
+
+def clip_sounds(clips: pd.DataFrame, pieces: pd.DataFrame, digests: list[str | None]) -> pd.Series:
+    """Each whole clip's digest, given those of the pieces."""
+    sounds, later = (
+        pd.Series(digests[: len(clips)], clips.index, object),
+        pieces.owner[len(clips) :],
+    )
+    long = np.unique(later[later >= 0])
+    sounds.iloc[long] = dataset.sounds(clips.iloc[long])
+    return sounds
 
 
 def targets(

@@ -1,0 +1,33 @@
+"""`jaxaudio evaluate`."""
+
+import argparse
+
+from jaxaudio.data import dataset, lookup
+from jaxaudio.predict import ensemble, evaluation
+from jaxaudio.report import summary
+from jaxaudio.train import devices, files
+
+
+def main(args: argparse.Namespace) -> int:
+    devices.set_up()
+    files.check_new(args.output)
+    model = ensemble.load(args.workdir, args.networks)
+    corpus = dataset.Corpus(lookup.listing(args.data, args.source))
+    found = evaluation.evaluate(model, corpus)
+    if args.output:
+        files.write_table(args.output, found.predictions)
+
+    unit = "clips" if found.events is None else "windows"
+    print(f"{corpus.name}: {found.predictions.counted.sum()} {unit}. Networks: {model.networks}.")
+    print(f"Accuracy: {found.accuracy.mean:.3f} ({summary.interval(found.accuracy)})")
+    print(f"Mean average precision: {found.by_class.average_precision.mean():.3f}")
+    tables = {
+        f"By class, of {unit} at the run's thresholds": found.by_class,
+        "Events, which are right if they share half their union with a marked one": found.events,
+    }
+    for title, table in tables.items():
+        if table is not None:
+            print(f"\n{title}:\n{summary.columns(table)}")
+    for note in found.notes:
+        print(f"Note: {note}")
+    return 0

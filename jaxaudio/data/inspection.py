@@ -1,0 +1,131 @@
+"""Looks through a data set for what would spoil a run, or flatter it."""
+
+import dataclasses
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from scipy import stats
+
+from jaxaudio import parallel
+from jaxaudio.data import audio, dataset, wav
+from jaxaudio.data.sources import Listing
+from jaxaudio.errors import UserError
+
+_CLIPPED = 1e-3  # Of the samples. A normalised clip has a few at full scale.
+_GIVES_AWAY, _LEVEL = 0.5, 0.01
+
+
+@dataclasses.dataclass(frozen=True)
+class Inspection:
+    """What is in a data set.
+
+    Attributes:
+        clips: The measured clips that can be read, with their `sound` and `recorder`.
+        classes: By label: how many clips are listed, and the readable ones' groups, lengths, rates.
+        problems: `path` and `problem`.
+    """
+
+    name: str
+    clips: pd.DataFrame
+    classes: pd.DataFrame
+    problems: pd.DataFrame
+    notes: list[str]
+
+
+def inspect(listing: Listing) -> Inspection:
+    clips, faults = dataset.try_to_measure(listing.clips)
+    fields = ["sound", "clipped", "recorder", "unreadable"]
+    clips = clips.join(
+        pd.DataFrame(parallel.each(_survey, clips.itertuples()), clips.index, fields)
+    )
+    faults = pd.concat([faults, clips.unreadable.dropna()])
+    clips = clips[clips.unreadable.isna()]
+    problems = [*zip(listing.clips.path[faults.index], faults, strict=True), *_problems(clips)]
+
+    groups = clips.get("group", clips.path)
+    by_label = clips.assign(group=groups, seconds=dataset.durations(clips)).groupby("label")
+    classes = (
+        listing.clips.groupby("label")
+        .size()
+        .to_frame("clips")
+        .assign(
+            groups=by_label.group.nunique(),
+            shortest_s=by_label.seconds.min(),
+            median_s=by_label.seconds.median(),
+            longest_s=by_label.seconds.max(),
+            rates_hz=by_label.sample_rate.agg(lambda rates: " ".join(map(str, sorted({*rates})))),
+        )
+    )
+    for label in classes.index[classes.groups == 1]:
+        problem = (
+            f"is of {label!r}, which has one group only, so cannot be both trained and tested."
+        )
+        problems.append((clips.path[clips.label == label].iloc[0], problem))
+    table = pd.DataFrame(problems, columns=["path", "problem"]).drop_duplicates()
+    return Inspection(listing.name, clips, classes, table, listing.notes)
+
+
+def _survey(clip: Any) -> tuple[Any, ...]:
+    try:
+        return (
+            *audio.survey(audio.blocks(clip.file, clip.start, clip.stop)),
+            _recorder(clip.file),
+            None,
+        )
+    except UserError as error:
+        return None, 0.0, None, str(error)
+
+
+def _recorder(file: Path) -> str:
+    """What tells equipment apart: a serial number, the name before a time, or else the format."""
+    with audio.opened(file) as sound:
+        serial = re.search(r"AudioMoth [0-9A-F]{16}", f"{sound.comment} {sound.artist}")
+        kind = f"{sound.format} {sound.subtype} in {sound.channels} channel{'s' * (sound.channels > 1)}"
+    return serial[0] if serial else wav.prefix(file) or kind
+
+
+def _problems(clips: pd.DataFrame) -> Iterator[tuple[str, str]]:
+    sounding = clips.dropna(subset="sound")
+    for clip in clips.itertuples():
+        part = (
+            ""
+            if clip.stop - clip.start == clip.frames
+            else f" from {clip.start / clip.sample_rate:g} s"
+        )
+        if pd.notna(clip.problem):
+            yield clip.path, clip.problem
+        if pd.isna(clip.sound):
+            yield clip.path, f"is silent{part}."
+        if clip.clipped > _CLIPPED:
+            yield (
+                clip.path,
+                f"is clipped{part}: {clip.clipped:.1%} of its samples are at full scale.",
+            )
+    for _, alike in sounding[sounding.sound.duplicated(keep=False)].groupby("sound"):
+        first, *rest = alike.itertuples()
+        for clip in rest:
+            labels = f", under two labels: {clip.label!r} and {first.label!r}" * (
+                clip.label != first.label
+            )
+            yield clip.path, f"is a duplicate: it has the same audio as {first.path}{labels}."
+    files = clips.drop_duplicates(["file", "label"])
+    yield from _giveaways(files, "sample rate", files.sample_rate.map("{} Hz".format))
+    yield from _giveaways(files, "recorder", files.recorder)
+
+
+def _giveaways(files: pd.DataFrame, what: str, values: pd.Series) -> Iterator[tuple[str, str]]:
+    """Classes whose usual value is much rarer in the rest, and not by chance."""
+    for label, own in values.groupby(files.label):
+        usual, rest = own.mode()[0], values[files.label != label]
+        inside, outside = (own == usual).sum(), (rest == usual).sum()
+        if len(rest) and inside / len(own) - outside / len(rest) >= _GIVES_AWAY:
+            counts = [[inside, len(own) - inside], [outside, len(rest) - outside]]
+            if stats.fisher_exact(counts, "greater").pvalue < _LEVEL:
+                yield (
+                    files.path[own.index[own == usual][0]],
+                    f"has a {what} that gives the class {label!r} away: {usual} for {inside} of "
+                    f"its {len(own)} files, and {outside} of the other {len(rest)}.",
+                )

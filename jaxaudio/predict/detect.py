@@ -1,0 +1,141 @@
+"""From a recording's window scores to rows: each window's best label, detections, or events."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+
+from jaxaudio.data import audio
+from jaxaudio.data.labels import BACKGROUND
+from jaxaudio.errors import UserError
+from jaxaudio.predict import stream
+from jaxaudio.predict.ensemble import Ensemble
+from jaxaudio.predict.stream import Block
+
+# Times are in the recording's samples. A label is a place in `names`.
+ROW = np.dtype([("start", "<i8"), ("stop", "<i8"), ("label", "<i4"), ("score", "<f4")])
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """How to make rows.
+
+    Attributes:
+        rows: One for each window with its best label; for each window and class that reaches its
+            threshold; or for each run of those.
+        hop_s: By default as in training, or else one window.
+        threshold: For all classes, in place of their own.
+        gap_s: Events of one class that are no further apart become one.
+    """
+
+    rows: Literal["windows", "detections", "events"] = "windows"
+    hop_s: float | None = None
+    threshold: float | None = None
+    gap_s: float = 0.0
+
+    def __post_init__(self) -> None:
+        if self.rows not in ("windows", "detections", "events"):
+            raise UserError(f"rows is {self.rows!r}. Use windows, detections or events.")
+        for flag, value, low, high in [
+            ("hop", self.hop_s, 1e-4, 86_400),
+            ("threshold", self.threshold, 0, 1),
+            ("gap", self.gap_s, 0, 86_400),
+        ]:
+            if value is not None and not low <= value <= high:
+                raise UserError(f"--{flag} is {value}. Set it between {low} and {high}.")
+
+    def hop(self, model: Ensemble) -> float:
+        return self.hop_s or model.config.data.hop_seconds or model.config.data.clip_seconds
+
+
+def names(model: Ensemble) -> list[str]:
+    return model.classes + [BACKGROUND] * model.calibrate.multi_label
+
+
+def thresholds(model: Ensemble, options: Options) -> np.ndarray:
+    """By class. Nothing reaches the background's."""
+    own = (
+        model.thresholds if options.threshold is None else 0 * model.thresholds + options.threshold
+    )
+    return own.reindex(model.classes, fill_value=math.inf).to_numpy()
+
+
+def rows(
+    model: Ensemble,
+    file: Path,
+    header: audio.Header,
+    options: Options,
+    heard: Callable[[int], object] = lambda _: None,
+) -> Iterator[np.ndarray]:
+    """Arrays of `ROW` in the order of time, as the file is read. `heard` is told how far that is."""
+    rate, cuts = header.sample_rate, thresholds(model, options)
+
+    def scored() -> Iterator[Block]:
+        for block in stream.apply(
+            model, model.scores, file, sample_rate=rate, hop_s=options.hop(model)
+        ):
+            heard(int(block.stops[-1]))
+            yield block
+
+    blocks = scored()
+    if options.rows == "windows":
+        return (best(block, cuts if model.calibrate.multi_label else None) for block in blocks)
+    if options.rows == "detections":
+        return (detections(block, cuts) for block in blocks)
+    window, hop = model.config.data.clip_seconds * rate, options.hop(model) * rate
+    found = events(
+        (detections(middles(block, hop, header.frames), cuts) for block in blocks),
+        gap=options.gap_s * rate + max(hop - window, 0) + 2,  # Two samples for rounding.
+    )
+    # A sound is in several overlapping windows, so one that is in far fewer is a flicker.
+    least = min(window / 3, header.frames)
+    kept = np.concatenate([part[part["stop"] - part["start"] >= least] for part in found])
+    return iter([np.sort(kept, order=["start", "label"])])
+
+
+def best(block: Block, cuts: np.ndarray | None) -> np.ndarray:
+    """With `cuts`, the best class that reaches its threshold, or else one past the last class."""
+    scores = block.values
+    if cuts is not None:
+        reached = scores >= cuts
+        nothing = np.where(reached.any(axis=1), -1, 1 - scores.max(axis=1))
+        scores = np.column_stack([np.where(reached, scores, -1), nothing])
+    return _rows(block.starts, block.stops, scores.argmax(axis=1), scores.max(axis=1))
+
+
+def detections(block: Block, cuts: np.ndarray) -> np.ndarray:
+    window, label = np.nonzero(block.values >= cuts)
+    return _rows(block.starts[window], block.stops[window], label, block.values[window, label])
+
+
+def middles(block: Block, hop: float, frames: int) -> Block:
+    """Of windows that overlap, each stands for the hop at its middle, and the outer for the ends."""
+    margins = np.maximum(block.stops - block.starts - hop, 0).astype(np.int64) // 2
+    return block._replace(
+        starts=block.starts + margins * (block.starts > 0),
+        stops=block.stops - margins * (block.stops < frames),
+    )
+
+
+def events(parts: Iterable[np.ndarray], *, gap: float) -> Iterator[np.ndarray]:
+    """Joins each label's rows that are at most `gap` apart. An event has its best row's score."""
+    still_open = np.zeros(0, ROW)
+    for part in filter(len, parts):
+        both = np.sort(np.concatenate([still_open, part]), order=["label", "start"])
+        apart = both["start"][1:] - both["stop"][:-1] > gap
+        first = np.flatnonzero(np.append(True, apart | (np.diff(both["label"]) != 0)))
+        joined = both[first]
+        for field in ("stop", "score"):
+            joined[field] = np.maximum.reduceat(both[field], first)
+        latest = np.append(np.diff(joined["label"]) != 0, True)
+        still_open = joined[latest]
+        if not latest.all():
+            yield joined[~latest]
+    yield still_open
+
+
+def _rows(*columns: np.ndarray) -> np.ndarray:
+    return np.rec.fromarrays(columns, ROW).view(ROW, np.ndarray)  # type: ignore[call-overload]

@@ -1,0 +1,165 @@
+"""A run's networks as one calibrated classifier."""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+from jaxtyping import Array, Bool, Float
+from ml_collections import FrozenConfigDict
+from scipy.special import log_softmax
+
+from jaxaudio import config, models
+from jaxaudio.data.labels import BACKGROUND
+from jaxaudio.errors import UserError
+from jaxaudio.predict import calibration
+from jaxaudio.train import folder
+
+Waves = Float[np.ndarray, "windows samples"]
+_BATCH_SAMPLES, _MOST_WINDOWS = 2**17, 64  # What stays in a core's cache.
+
+
+@dataclasses.dataclass(frozen=True)
+class Ensemble:
+    """A finished run, ready for new audio.
+
+    Attributes:
+        networks: How many it averages.
+        thresholds: By class, the least score of a detection. The background has none.
+        logits: From at most `batch` windows at the run's rate to the networks' mean logits.
+        embeddings: Likewise, to what the first network's last layer is given.
+    """
+
+    workdir: Path
+    run: folder.Run
+    config: FrozenConfigDict
+    networks: int
+    calibrate: calibration.Calibration
+    thresholds: pd.Series
+    batch: int
+    logits: Callable[[Waves], Float[np.ndarray, "windows classes"]]
+    embeddings: Callable[[Waves], Float[np.ndarray, "windows dimensions"]]
+
+    @property
+    def classes(self) -> list[str]:
+        return self.run.manifest["classes"]
+
+    @property
+    def samples(self) -> int:
+        return round(self.config.data.clip_seconds * self.config.data.sample_rate)
+
+    def scores(self, waves: Waves) -> Float[np.ndarray, "windows classes"]:
+        return self.calibrate(self.logits(waves))
+
+    def caveats(self) -> list[str]:
+        said = []
+        if not self.run.scores:
+            said.append("This run kept no held-out scores, so its scores are not calibrated.")
+        if not (self.calibrate.multi_label or BACKGROUND in self.classes):
+            said.append(
+                "This run has no background class, so it gives every sound one of its labels, even "
+                "wind or silence. For field recordings, train with a folder of them named noise."
+            )
+        return said
+
+
+def load(workdir: Path, networks: int | None = None) -> Ensemble:
+    """Uses the first so many `networks`, or all. Those that diverged are left out."""
+    if (workdir / "study.json").exists():
+        raise UserError(f"{workdir} is a study. Give one of its runs, in cells/KEY/seeds*.")
+    if networks is not None and networks < 1:
+        raise UserError(f"--networks is {networks}. Give 1 or more.")
+    run = folder.read(workdir)
+    trained = run.results.dropna(subset="accuracy")[:networks]
+    if trained.empty:
+        raise UserError(f"Every network in {workdir} diverged. Train again.")
+    recipe, classes = config.restore(run.manifest["config"]), run.manifest["classes"]
+    places = [run.manifest["folds"].index(name) for name in trained.fold]
+    weights = [folder.read_weights(workdir, *own) for own in zip(trained.seed, places, strict=True)]
+    samples = round(recipe.data.clip_seconds * recipe.data.sample_rate)
+    fixed, _, model = models.stages(recipe, samples, len(classes))
+    multi_label = run.sounds is not None
+
+    # A network has no say on a class that its fold had no clip of, unless none of them had.
+    knows = _known(run)[places]
+    votes = knows | ~knows.any(axis=0)
+    shares = (votes / votes.sum(axis=0)).astype(np.float32)
+
+    def logits(stacked: Any, waves: Array) -> Array:
+        x = jax.vmap(functools.partial(fixed.apply, {}))(waves)
+        each = jax.lax.map(lambda params: model.apply({"params": params}, x), stacked)
+        return ((each if multi_label else nn.log_softmax(each)) * shares[:, None]).sum(axis=0)
+
+    def embeddings(params: Any, waves: Array) -> Array:
+        return _last_input(model, params, jax.vmap(functools.partial(fixed.apply, {}))(waves))
+
+    batch = int(np.clip(_BATCH_SAMPLES // samples, 1, _MOST_WINDOWS))
+    stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *weights)
+    return Ensemble(
+        workdir,
+        run,
+        recipe,
+        len(weights),
+        *_calibrate(run),
+        batch,
+        _padded(logits, stacked, batch),
+        _padded(embeddings, weights[0], batch),
+    )
+
+
+def _padded(
+    function: Callable[..., Array], params: Any, batch: int
+) -> Callable[[Waves], np.ndarray]:
+    """One compiled program for any number of windows up to `batch`."""
+    jitted, params = jax.jit(function), jax.device_put(params)
+
+    def call(waves: Waves) -> np.ndarray:
+        whole = np.pad(waves, ((0, batch - len(waves)), (0, 0))) if len(waves) < batch else waves
+        return np.asarray(jitted(params, whole))[: len(waves)]
+
+    return call
+
+
+def _last_input(model: nn.Module, params: Any, x: Any) -> Float[Array, "batch dimensions"]:
+    given = []
+
+    def keep(method: Any, args: Any, kwargs: Any, context: Any) -> Any:
+        if isinstance(context.module, nn.Dense):
+            given.append(args[0])
+        return method(*args, **kwargs)
+
+    with nn.intercept_methods(keep):
+        logits = jnp.asarray(model.apply({"params": params}, x))
+    return (given[-1] if given else logits).reshape(len(logits), -1)
+
+
+def _known(run: folder.Run) -> Bool[np.ndarray, "folds classes"]:
+    return np.stack(
+        [run.truth[run.clips(name, "train")].any(axis=0) for name in run.manifest["folds"]]
+    )
+
+
+def _calibrate(run: folder.Run) -> tuple[calibration.Calibration, pd.Series]:
+    """On each clip's mean over the networks that never heard it, if they knew its classes."""
+    classes, multi_label = run.manifest["classes"], run.sounds is not None
+    parts = [(np.zeros((0, len(classes))), run.truth[:0])]
+    for place, (name, knows) in enumerate(zip(run.manifest["folds"], _known(run), strict=True)):
+        if own := [x for (_, fold), x in run.scores.items() if fold == place]:
+            mean = np.mean(own if multi_label else log_softmax(own, axis=-1), axis=0)
+            truth = run.truth[run.clips(name, "test")]
+            fair = ~truth[:, ~knows].any(axis=1)
+            parts.append((mean[fair], truth[fair]))
+    logits, truth = map(np.concatenate, zip(*parts, strict=True))
+    fitted = (
+        calibration.fit(logits, truth, multi_label)
+        if len(truth)
+        else calibration.Calibration(multi_label)
+    )
+    cuts = [calibration.threshold(*pair) for pair in zip(fitted(logits).T, truth.T, strict=True)]
+    return fitted, pd.Series(cuts, classes).drop(BACKGROUND, errors="ignore")

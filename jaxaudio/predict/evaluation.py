@@ -1,0 +1,133 @@
+"""Scores a trained run on new labelled clips or annotated recordings."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+
+from jaxaudio import config, parallel
+from jaxaudio.data import audio, dataset, labels
+from jaxaudio.errors import UserError
+from jaxaudio.predict import detect
+from jaxaudio.predict.ensemble import Ensemble
+from jaxaudio.studies import statistics
+from jaxaudio.train import job, metrics, tables
+
+_LEAST_OVERLAP = 0.5
+
+
+@dataclasses.dataclass(frozen=True)
+class Evaluation:
+    """What `evaluate` found.
+
+    Attributes:
+        predictions: A row for each clip or window. Only those `counted` are in the scores.
+        by_class: Precision and recall at the run's thresholds, and average precision.
+        events: For annotated recordings, precision and recall of whole events.
+    """
+
+    predictions: pd.DataFrame
+    accuracy: statistics.Estimate
+    by_class: pd.DataFrame
+    events: pd.DataFrame | None
+    notes: list[str]
+
+
+def evaluate(model: Ensemble, corpus: dataset.Corpus) -> Evaluation:
+    recipe, data = model.config, model.config.data
+    intervals = "annotated" in corpus.clips or bool(data.hop_seconds and "start_s" in corpus.clips)
+    if not (intervals and data.hop_seconds):
+        hop = data.clip_seconds if intervals else None
+        recipe = config.change(recipe, {"data.hop_seconds": hop, "data.by_overlap": True})
+    examples = job.as_examples(recipe, corpus)
+    clips, pieces = examples.clips, job.as_pieces(recipe, examples.clips)
+    waves, sounds = dataset.decode(pieces, sample_rate=data.sample_rate, samples=model.samples)
+    clips = clips.assign(sound=job.clip_sounds(clips, pieces, sounds))
+    parts = (np.asarray(waves[i : i + model.batch]) for i in range(0, len(waves), model.batch))
+    logits = np.concatenate([*parallel.each(model.logits, parts)])
+    owners, multi_label = pieces.owner.to_numpy(), model.calibrate.multi_label
+    scores = model.calibrate(tables.unite(logits, owners, job.shares(waves, owners), multi_label))
+
+    counted, notes = _fair(model, clips)
+    classes, cuts = np.array(model.classes), detect.thresholds(model, detect.Options())
+    said = [labels.name(classes[row].tolist()) for row in scores >= cuts]
+    predictions = clips[["path", "label"]].assign(
+        start_s=clips.start / clips.sample_rate,
+        end_s=clips.stop / clips.sample_rate,
+        predicted=said if multi_label else classes[scores.argmax(axis=1)],
+        score=scores.max(axis=1),
+        counted=counted,
+    )
+    groups = dataset.connect(clips.get("group", clips.file), clips.file_digest)
+    rows = predictions.assign(seed=0, fold=0, group=groups)[counted]
+    truth = np.array([np.isin(classes, own) for own in clips.sounds[counted]])
+    found = scores[counted] >= cuts
+    by_class = _rates((truth & found).sum(axis=0), found.sum(axis=0), truth.sum(axis=0), classes)
+    by_class["average_precision"] = metrics.average_precision(truth, scores[counted])
+    marked = corpus.clips[corpus.clips.file_digest.isin(clips.file_digest[counted])]
+    return Evaluation(
+        predictions,
+        statistics.estimate(rows)["accuracy"],
+        by_class.loc[model.thresholds.index],
+        _events(model, marked) if intervals else None,
+        examples.notes + notes,
+    )
+
+
+def matches(marked: np.ndarray, found: np.ndarray) -> int:
+    """How many found intervals, which do not overlap, share half their union with a marked one."""
+    if not (len(marked) and len(found)):
+        return 0
+    found = found[found[:, 0].argsort()]
+    # To share half, it must hold the marked one's middle.
+    nearest = np.maximum(np.searchsorted(found[:, 0], marked.mean(axis=1), "right") - 1, 0)
+    starts, stops = np.stack([marked, found[nearest]]).T
+    shared, union = stops.min(1) - starts.max(1), stops.max(1) - starts.min(1)
+    is_point = marked[:, 1] - marked[:, 0] <= 1
+    return len({*nearest[(shared >= _LEAST_OVERLAP * union) | (is_point & (shared > 0))]})
+
+
+def _fair(model: Ensemble, clips: pd.DataFrame) -> tuple[pd.Series, list[str]]:
+    """Which clips count: those of the run's classes and, if there are any, new to it."""
+    own, notes = set(detect.names(model)), []
+    known = clips.sounds.map(lambda sounds: own.issuperset(sounds or [labels.BACKGROUND]))
+    known |= ("start_s" in clips) & (clips.label == labels.BACKGROUND)
+    if not known.all():
+        strange = ", ".join(map(repr, clips.label[~known].unique()[:10]))
+        notes.append(
+            f"Left out, as the run has no such class: {(~known).sum()} clips of {strange}."
+        )
+    if not known.any():
+        raise UserError(f"{notes[0]} Its classes are {', '.join(model.classes)}. Use those labels.")
+    trained = model.run.data
+    heard = clips.file_digest.isin(trained.file_digest)
+    heard |= clips.sound.isin(trained.get("sound", pd.Series()).dropna())
+    heard = heard.groupby(clips.file_digest).transform("any") & known
+    if not heard.any():
+        return known, notes
+    which = f"The run was trained on the audio of {heard.sum()} clips, such as {clips.path[heard].iloc[0]}."
+    if heard.equals(known):
+        return known, [*notes, f"{which} That is all of them, so these scores are too high."]
+    return known & ~heard, [*notes, f"{which} They are left out of the scores."]
+
+
+def _events(model: Ensemble, marked: pd.DataFrame) -> pd.DataFrame:
+    counts = pd.DataFrame(0, model.thresholds.index, ["right", "found", "marked"])
+    for _, rows in marked.groupby("file_digest"):
+        file = rows.file.iloc[0]
+        parts = detect.rows(model, file, audio.header(file), detect.Options("events"))
+        events, each = np.concatenate([*parts]), rows.explode("sounds")
+        for name in counts.index:
+            own = events[events["label"] == model.classes.index(name)]
+            true = each.loc[each.sounds == name, ["start", "stop"]].to_numpy()
+            right = matches(true, np.column_stack([own["start"], own["stop"]]))
+            counts.loc[name] += [right, len(own), len(true)]
+    counts = pd.concat([counts, counts.sum().to_frame("(all)").T])
+    return _rates(*counts.to_numpy().T, counts.index.to_numpy())
+
+
+def _rates(
+    right: np.ndarray, found: np.ndarray, marked: np.ndarray, names: np.ndarray
+) -> pd.DataFrame:
+    counts = pd.DataFrame({"marked": marked, "found": found}, pd.Index(names, name="class"))
+    return counts.assign(precision=right / counts.found, recall=right / counts.marked)
