@@ -6,6 +6,7 @@ jaxaudio train DATA --workdir=DIR
 from ml_collections import ConfigDict
 from ml_collections.config_dict import placeholder
 
+from jaxaudio.augment import catalogue
 from jaxaudio.configs import thesis_raw
 
 
@@ -17,8 +18,9 @@ def get_config() -> ConfigDict:
 
     config.frontend = ConfigDict(dict(name="warped", hop=placeholder(int)))  # Follows the data.
     config.model = ConfigDict(dict(name="compact", depth=3, pool=2))
-    config.augment.online = "crop,shift_bands,equalize,mask_time,mask_bands,mixup"
-    config.augment.probability = 1.0
+    config.augment.online = "crop,shift_bands,equalize,floor,mask_time,mask_bands,mixup"
+    for name in config.augment.online.split(","):
+        config.augment[name] = ConfigDict(catalogue.SECTIONS[name])
 
     config.train.epochs = None  # Follows the number of clips.
     config.train.optimizer = "muon"

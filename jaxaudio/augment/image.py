@@ -49,6 +49,11 @@ def equalize(key: PRNGKeyArray, x: Image, *, low: float, high: float, sample_rat
     return x + curve[:, None] * (jnp.arange(x.shape[2]) == 0)
 
 
+def floor(key: PRNGKeyArray, x: Image, *, low: float, high: float, sample_rate: int) -> Image:
+    """Raises all that is below the amount to it, as a noisier place would hide the faint parts."""
+    return jnp.maximum(x, jax.random.uniform(key, (), minval=low, maxval=high))
+
+
 def mask_time(key: PRNGKeyArray, x: Image, *, low: float, high: float, sample_rate: int) -> Image:
     """Zeroes a run of frames. The amount is its share of them."""
     return jnp.where(_run(key, len(x), low, high)[:, None, None], 0, x)

@@ -1,5 +1,6 @@
 """Finds repeated sections as near-diagonal paths in a self-similarity matrix."""
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -94,7 +95,7 @@ def _sections(match: Match) -> list[tuple[int, int]]:
     if match.stop <= match.again:
         return [(match.start, match.stop), (match.again, match.again_stop)]
     edges = np.minimum(match.start + period * np.arange(count + 1), match.again_stop).tolist()
-    return [*zip(edges, edges[1:], strict=False)]
+    return [*itertools.pairwise(edges)]
 
 
 def _overlap(a: tuple[int, int], b: tuple[int, int]) -> float:

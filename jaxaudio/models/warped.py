@@ -12,7 +12,7 @@ from jaxaudio.augment.waveform import Wave
 from jaxaudio.dsp import spectral
 from jaxaudio.models.frontends import unit_peak
 
-_RANGE_DB, _UNIT_DB, _CONTRAST_DB = 80.0, 15.0, 10.0
+_RANGE_DB, _UNIT_DB, _CONTRAST_DB = 60.0, 15.0, 10.0
 _BREAK = 1 / 8  # Of the top frequency: where the scale turns from linear to logarithmic.
 
 

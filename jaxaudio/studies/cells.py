@@ -109,10 +109,11 @@ def _train(ready: job.Job, workdir: Path) -> Trained:
 
 
 def describe(cell: Cell) -> str:
-    """A cell's changes, as the command line would give them."""
+    """A cell's changes, as the command line would give them. Unset keys go without saying."""
     return " ".join(
         f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
         for name, value in config.flatten(dict(cell.changes)).items()
+        if value is not None
     )
 
 

@@ -117,6 +117,31 @@ class Setting:
             changes |= {"model.filters": (width,) * depth} if width else {}
         return Cell(arm, changes, tags)
 
+    def recipe(self, name: str) -> dict[str, Any]:
+        """The changes that turn the base config into a built-in one, on the same clips.
+
+        The laptop size keeps its own number of epochs.
+        """
+        own = config.load(name).to_dict()
+        kept = {"dtype"} if self.full else {"dtype", "epochs"}
+        changes = {
+            "frontend": own["frontend"],
+            "model": own["model"],
+            "data.cover": own["data"]["cover"],
+        }
+        changes["augment.online"] = own["augment"]["online"]
+        return changes | {f"train.{k}": value for k, value in own["train"].items() if k not in kept}
+
+    def growing(self, recipe: str, changes: Mapping[str, Any]) -> list[Cell]:
+        """An arm for each of several shares of the training clips. Fewer clips get more epochs."""
+        cells = []
+        for share in (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1) if self.full else (1 / 4, 1):
+            own = {"data.train_fraction": share * self.config.data.train_fraction}
+            epochs = None if self.full else round(self.config.train.epochs / share**0.5)
+            arm = f"{recipe}, {share:.0%} of the clips"
+            cells.append(Cell(arm, {**changes, **own, "train.epochs": epochs}, {"recipe": recipe}))
+        return cells
+
     def covering_ratio(self, augmentation: str, changes: Mapping[str, Any]) -> float:
         """Near 1 if the front end absorbs the augmentation, and 0.2 if every copy is new to it."""
         assert self.waves is not None

@@ -8,12 +8,13 @@ from ml_collections import ConfigDict, FrozenConfigDict
 
 from jaxaudio.data import dataset, windows
 from jaxaudio.errors import UserError
+from jaxaudio.models import BUILT_IN
 from jaxaudio.train import plan
 
 MAX_SAMPLES = 2**27  # 46 minutes at 48 kHz.
 _LONGEST_S, _LONGEST_SAMPLES, _SHORTEST_SAMPLES = 5.0, 2**18, 1024
 _POINT_WINDOW_S = 1.0  # For annotations that have no length.
-_MOST_FRAMES, _MOST_WINDOW_FRAMES, _CROP_FRAMES = 1024, 256, 128
+_MOST_FRAMES, _MOST_WINDOW_FRAMES, _CROP_FRAMES = 448, 256, 128
 _DENSE_WINDOWS, _MOST_WINDOWS = 20_000, 200_000
 _UPDATES, _AT_CLIPS, _MOST_GROWTH, _LEAST_EPOCHS = 800, 300, 4, 3
 
@@ -40,7 +41,7 @@ def follow_data(config: FrozenConfigDict, clips: pd.DataFrame) -> tuple[FrozenCo
         )
 
     cut = annotated or bool(data.hop_seconds)
-    if resolved.frontend.get("hop", 0) is None:
+    if resolved.frontend.name in BUILT_IN["frontend"] and resolved.frontend.get("hop", 0) is None:
         hop = np.clip(samples / 64, 64 * slowness, 256 * slowness)
         resolved.frontend.hop = int(
             max(hop, samples / (_MOST_WINDOW_FRAMES if cut else _MOST_FRAMES))

@@ -7,6 +7,8 @@ from jaxaudio import config
 from jaxaudio.augment import policy
 from jaxaudio.errors import UserError
 
+KEYS = jax.random.split(jax.random.PRNGKey(0), 4000)
+
 
 def recipe(**augment):
     changes = {f"augment.{key.replace('__', '.')}": value for key, value in augment.items()}
@@ -25,25 +27,49 @@ def test_each_copy_has_its_own_amount():
     copies = policy.copies(
         recipe(expand="gaussian", gaussian__unit="1", gaussian__amounts="1,3"), 9
     )
-    spreads = [copy(jax.random.PRNGKey(0), jnp.zeros(10_000)).std() for copy in copies]
+    spreads = [
+        policy.alone(copy, jax.random.PRNGKey(0), jnp.zeros(10_000)).std() for copy in copies
+    ]
     np.testing.assert_allclose(spreads, [1, 3], rtol=0.03)
 
 
 def test_online_steps_apply_independently_with_their_probability():
-    online = policy.online(recipe(online="uniform,gaussian", probability=0.3), 4)
-    waves = jax.vmap(online, (0, None))(jax.random.split(jax.random.PRNGKey(0), 4000), jnp.zeros(4))
+    online = policy.online(recipe(online="uniform,gaussian", probability=0.3))
+    waves, _ = policy.chain(online, KEYS, jnp.zeros((4000, 4)), jnp.ones((4000, 1)))
     assert (waves == 0).all(axis=1).mean() == pytest.approx(0.7**2, abs=0.025)
 
 
 @pytest.mark.parametrize(
     "changes,message",
     [
-        ({"expand": "tempo"}, "no augmentation 'tempo'. Use gaussian, pitch"),
+        ({"expand": "tempo"}, "no augmentation 'tempo'. Use background, between"),
         ({"expand": "time", "time__amounts": "0"}, "augment.time: a speed must be between"),
         ({"expand": "time", "time__amounts": "()"}, "Give one or more numbers"),
+        ({"expand": "mixup"}, "mixup"),
+        ({"expand": "mask_time"}, "mask_time"),
+        ({"expand": "gain", "gain__classes": "dog"}, "there is no class 'dog'"),
         ({"expand": "x", "x": {"function": "absent:f", "amounts": (1,)}}, "No module named"),
     ],
 )
 def test_mistakes_are_named(changes, message):
     with pytest.raises(UserError, match=message):
         policy.copies(recipe(**changes), 500)
+
+
+def test_settings_can_differ_by_class():
+    changes = dict(gain__amounts="20", gain__classes="dog", probability=1.0)
+    steps = policy.online(recipe(online="gain", **changes), ["cat", "dog"])
+    waves, _ = policy.chain(
+        steps, KEYS[:2], jnp.ones((2, 3)), jnp.array([[0.97, 0.03], [0.03, 0.97]])
+    )
+    np.testing.assert_allclose(waves[:, 0], [1, 10], rtol=1e-5)
+
+
+def test_mixup_mixes_neighbours_and_their_labels_alike():
+    eye = jnp.eye(5)
+    mixed, targets = policy.chain(policy.online(recipe(online="mixup")), KEYS[:5], eye, eye)
+    np.testing.assert_allclose(mixed, targets, atol=1e-6)
+    np.testing.assert_allclose(targets.sum(axis=1), 1, atol=1e-6)
+    assert (
+        (targets[:2, 2:] == 0).all() and targets[4, 4] == 1 and (targets[:4].max(axis=1) < 1).any()
+    )

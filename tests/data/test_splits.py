@@ -53,7 +53,6 @@ def test_clips_withheld_from_training_are_reported():
 @pytest.mark.parametrize(
     "clips,message",
     [
-        (table("aaaaabbb", range(8)), "'b' is too small for 5 folds.*num_folds=3"),
         (table("aaaaabbbbb", [0, 1, 2, 3, 4] + [5] * 5), "'b'.* 1 independent group"),
         (table("aab", range(3), fold=["1", "2", "2"]), "'b' has no clip to train on in fold 2"),
         (table("ab", range(2), fold="1"), "only one value"),
@@ -71,3 +70,18 @@ def test_smaller_samples_are_nested_balanced_and_spread_over_groups():
     assert set(tenth.train) < set(half.train) < set(whole.train)
     assert tenth.test.tolist() == whole.test.tolist()
     assert clips.iloc[tenth.train].groupby(["label", "group"]).size().tolist() == [1] * 16
+
+
+@pytest.mark.parametrize("labels,count", [("aaaaaaaabb", 5), ("aabbbcc", 3)])
+def test_a_rare_class_is_tested_and_trained_on_in_every_fold(labels, count):
+    clips = table(labels, range(len(labels)))
+    folds = splits.make(clips).folds
+    assert len(folds) == count and sum(len(fold.test) for fold in folds) == len(labels)
+    assert all(set(clips.label[fold.train]) == set(labels) for fold in folds)
+
+
+def test_a_class_in_one_annotated_recording_is_noted_but_one_recording_is_refused():
+    made = splits.make(table("abcabb", [0, 0, 0, 1, 1, 1]), windows=True)
+    assert len(made.folds) == 2 and "against them: c." in made.notes[0]
+    with pytest.raises(UserError, match="only independent recording"):
+        splits.make(table("abab", [0] * 4), windows=True)

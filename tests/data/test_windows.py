@@ -3,7 +3,7 @@ import pytest
 import soundfile
 
 from jaxaudio import config
-from jaxaudio.data import dataset, sources
+from jaxaudio.data import dataset, sources, windows
 from jaxaudio.errors import UserError
 from jaxaudio.train import job
 
@@ -23,10 +23,21 @@ def test_each_window_has_its_middles_label_and_the_samples_around_it(tmp_path):
     np.testing.assert_array_equal(waves, [padded[100 * i : 100 * i + 300] for i in range(10)])
 
 
-def test_what_is_left_out_is_said(tmp_path):
+def test_overlapping_intervals_give_several_labels_and_a_missed_one_is_said(tmp_path):
     found = corpus(tmp_path, "x,1,4", "y,3,5", "x,3.2,3.8", "y,8.6,8.9").windows(1.0, 1.0)
-    assert "".join(label[0] for label in found.clips.label) == "bxxybbbbb"
-    assert "no middle falls in: 1" in found.notes[1] and "several labels: 1" in found.notes[2]
+    assert found.clips.label[1:5].tolist() == ["x", "x", "x, y", "y"]
+    assert "no window is given: 1" in found.notes[1]
+
+
+def test_by_overlap_a_short_call_is_in_every_window_that_holds_half_of_it(tmp_path):
+    found = corpus(tmp_path, "x,4.1,4.2").windows(3.0, 1.0, True)
+    assert "".join(label[0] for label in found.clips.label) == "bbbxxxbbbb"
+
+
+def test_pieces_cover_a_long_clip_whole_and_leave_a_short_one_alone(tmp_path):
+    pieces = windows.pieces(corpus(tmp_path, "x,1,8.5", "y,2,3").clips, 3.0)
+    expected = [[0, 100, 400], [1, 200, 300], [0, 325, 625], [0, 550, 850]]
+    assert pieces[["owner", "start", "stop"]].to_numpy().tolist() == expected
 
 
 def test_mistakes_name_the_remedy(tmp_path):

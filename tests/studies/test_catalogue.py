@@ -25,8 +25,9 @@ def test_all_fit_the_data_and_budgets_needs_no_cell_of_its_own(corpus):
     keys = {}
     for name in catalogue.built_in():
         study = planned(name, corpus)
-        keys[name] = {cells.key(cells.prepare(study, cell)) for cell in study.study.cells}
-    assert len(keys) == 12
+        own = [cell for cell in study.study.cells if not cell.arm.startswith("Pretrained")]
+        keys[name] = {cells.key(cells.prepare(study, cell)) for cell in own}  # No download.
+    assert len(keys) == 18
     assert keys["budgets"] <= keys["augmentation"] | keys["pool_size"] | keys["raw_vs_mel"]
 
 

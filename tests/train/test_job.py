@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 import soundfile
 
-from jaxaudio import config
+from jaxaudio import config, models
 from jaxaudio.data import dataset, sources
 from jaxaudio.errors import UserError
-from jaxaudio.train import job
+from jaxaudio.train import job, rules
 
 
 def prepare(data, name="thesis_raw", **overrides):
@@ -79,3 +79,46 @@ def test_real_sets_test_each_clip_once_with_no_group_on_both_sides(real_data, na
     assert sorted(np.concatenate([fold.test for fold in folds])) == list(groups.index)
     for fold in folds:
         assert set(groups[fold.train]).isdisjoint(groups[fold.test])
+
+
+def test_the_default_hears_all_of_a_long_clip_and_still_finds_its_padded_copy(tones):
+    wave, rate = soundfile.read(tones / "low/0.wav", dtype="int16")
+    soundfile.write(tones / "low/late.wav", np.pad(wave, (4000, 0)), rate)
+    ready = prepare(tones, "default")
+    late, first = (ready.clips.path.tolist().index(f"low/{n}.wav") for n in ("late", "0"))
+    own = ready.waves_of(np.array([late]))
+    assert len(own) == 6 and ready.shares[own].argmax() == 5
+    np.testing.assert_array_equal(ready.waves[own[-1]], ready.waves[first])
+    assert ready.clips.group[late] == ready.clips.group[first]
+
+
+def test_pretraining_gets_clips_without_labels_and_other_audio_but_no_held_out_clip(
+    tones, tmp_path
+):
+    (tmp_path / "more").mkdir()
+    soundfile.write(tmp_path / "more/a.wav", np.linspace(0, 1, 1600), 8000)
+    changes = dict(model__depth=2, data__train_fraction=0.25, data__validation_fraction=0.25)
+    ready = prepare(tones, "autoencoder", data__unlabelled=str(tmp_path / "more"), **changes)
+    for fold in ready.folds:
+        assert len(fold.train) == 4
+        assert {*ready.unlabelled(fold)} == {*range(22)} - {*fold.test, *fold.validation}
+
+
+def test_background_sound_must_not_be_the_data_itself(tones):
+    with pytest.raises(UserError, match="also in the data"):
+        prepare(tones, augment__online="background", augment__background__folder=str(tones / "low"))
+
+
+def test_crops_need_a_network_that_takes_any_length(tones):
+    with pytest.raises(UserError, match="takes only one length"):
+        prepare(tones, augment__online="excerpt", augment__excerpt__amounts="400", model__depth=2)
+
+
+@pytest.mark.parametrize(
+    "rate,seconds,window_s", [(384_000, 1.0, 2**18 / 384_000), (8000, 9.0, 5.0)]
+)
+def test_the_default_keeps_the_whole_band_and_bounds_the_window(rate, seconds, window_s):
+    clips = pd.DataFrame({"label": ["a"], "sample_rate": rate, "start": 0, "stop": rate * seconds})
+    resolved, samples = rules.follow_data(config.load("default"), clips)
+    assert resolved.data.sample_rate == rate and samples == round(window_s * rate)
+    assert models.frontend(resolved).edges_hz()[-1] == pytest.approx(rate / 2)

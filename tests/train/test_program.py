@@ -19,7 +19,9 @@ LABELS = np.arange(48, dtype=np.int32) % 2
 WAVES = (RNG.standard_normal((48, 600, 1)) * (0.1 + LABELS)[:, None, None]).astype(np.float32)
 FOLDS = [Fold("1", np.arange(32), np.arange(0), np.arange(32, 48))]
 MODEL = ConvNet(2, depth=2, form="matmul")
-TRAINER = plan.trainer(MODEL, (600, 1), epochs=30, batch_size=16, learning_rate=3e-3)
+TRAINER = plan.trainer(
+    MODEL, (600, 1), epochs=30, batch_size=16, learning_rate=3e-3, targets=np.eye(2, dtype="f")
+)
 
 
 @pytest.fixture
@@ -93,7 +95,15 @@ def test_clips_too_many_for_an_accelerator_stay_on_the_host(accelerator, alone, 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_all_epochs_lower_for_cuda_with_no_convolution_and_no_host_call(accelerator, shape, dtype):
     model = ConvNet(2, depth=3, pool=2, unpooled=1, form="matmul")
-    trainer = plan.trainer(model, shape, epochs=9, batch_size=16, learning_rate=1.0, dtype=dtype)
+    trainer = plan.trainer(
+        model,
+        shape,
+        epochs=9,
+        batch_size=16,
+        learning_rate=1.0,
+        targets=TRAINER.targets,
+        dtype=dtype,
+    )
     wave = devices.Wave.of(50)
     replicas = wave.stack([plan.replica(0, 0, FOLDS)])
     clips = replica.Clips(np.zeros((48, *shape), np.float32), LABELS)

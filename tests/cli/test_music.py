@@ -1,0 +1,71 @@
+"""The complex autoencoder's commands, as a user runs them."""
+
+import numpy as np
+import pandas as pd
+import pretty_midi
+import pytest
+import soundfile
+
+from jaxaudio.invariant import signals
+from tests.cli.commands import jaxaudio
+
+
+def tune(seed, count=40):
+    return np.random.default_rng(seed).integers(55, 76, (count, 2))
+
+
+def write(path, chords, beat_s=0.25):
+    midi, piano = pretty_midi.PrettyMIDI(), pretty_midi.Instrument(0)
+    times = beat_s * np.arange(len(chords) + 1)
+    piano.notes = [
+        pretty_midi.Note(90, p, *times[i : i + 2]) for i, own in enumerate(chords) for p in own
+    ]
+    midi.instruments.append(piano)
+    midi.write(str(path.with_suffix(".mid")))
+    if path.suffix == ".wav":
+        soundfile.write(path, signals.read(path.with_suffix(".mid"), 8000) / 4, 8000)
+    return path
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("music")
+    write(folder / "other.mid", tune(9, 400))
+    small = ["--config.model.size=8", "--config.model.bases=128", "--config.train.epochs=15"]
+    assert jaxaudio("train", folder, "--config=cae", *small, "--workdir", folder / "run") == 0
+    return folder / "run"
+
+
+def test_training_makes_twins_closer_than_random_weights_do_without_collapsing(run, capsys):
+    row = pd.read_csv(run / "results.csv").iloc[0]
+    assert row.learned_distance < 0.6 * row.random_distance
+    assert row.learned_retrieval > 2 * row.random_retrieval
+    assert jaxaudio("report", run) == 0 and f"{row.learned_distance:.3f}" in capsys.readouterr().out
+
+
+def test_a_score_aligns_with_a_slower_recording_in_another_key(run, tmp_path, capsys):
+    a, b = write(tmp_path / "a.mid", tune(0)), write(tmp_path / "b.wav", tune(0) + 3, 0.3)
+    assert jaxaudio("align", a, b, "--run", run, "--output", tmp_path / "map.csv") == 0
+    rows = pd.read_csv(tmp_path / "map.csv")
+    assert list(rows) == ["a_s", "b_s"] and (rows.b_s - 1.2 * rows.a_s).abs().quantile(0.95) < 0.15
+    assert "Warning" not in capsys.readouterr().out and (tmp_path / "map.plot.png").exists()
+    assert jaxaudio("align", a, b, "--run", run, "--output", tmp_path / "map.csv") == 2
+    stranger = write(tmp_path / "c.wav", tune(1))
+    assert jaxaudio("align", a, stranger, "--run", run, "--output", tmp_path / "other.csv") == 0
+    assert "low confidence" in capsys.readouterr().out
+
+
+def test_a_transposed_repeat_is_found(run, tmp_path):
+    piece = write(tmp_path / "a.wav", np.vstack([tune(0), tune(1), tune(0) - 4, tune(2)]))
+    assert jaxaudio("repeats", piece, "--run", run, "--output", tmp_path / "a.csv") == 0
+    np.testing.assert_allclose(pd.read_csv(tmp_path / "a.csv"), [[1, 0, 10], [1, 20, 30]], atol=0.9)
+
+
+@pytest.mark.parametrize(
+    "wave,message", [(np.zeros(80_000), "is silent"), (np.sin(np.arange(800.0)), "too short")]
+)
+def test_silence_and_a_short_clip_get_a_message(tmp_path, capsys, wave, message):
+    soundfile.write(file := tmp_path / "a.wav", wave, 8000)
+    for command in (["align", file, file], ["repeats", file]):
+        assert jaxaudio(*command, "--output", tmp_path / "a.csv") == 2
+        assert f"a.wav {'is ' * (message != 'is silent')}{message}" in capsys.readouterr().err

@@ -1,0 +1,52 @@
+"""A small network from the hub: the encoder of Whisper tiny (MIT), which takes a spectrogram."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import onnxruntime
+import pytest
+import soxr
+
+from jaxaudio.dsp import spectral
+from jaxaudio.errors import UserError
+from jaxaudio.models import pretrained
+
+FILE = "hf://Xenova/whisper-tiny/onnx/encoder_model_quantized.onnx"
+KEYS = dict(rate=16_000, seconds=30.0, output="last_hidden_state", prepare=f"{__name__}:log_mel")
+
+
+def log_mel(wave):
+    power = spectral.mel_spectrogram(
+        jnp.asarray(wave), sample_rate=16_000, n_fft=400, hop=160, bands=80
+    )
+    return spectral.power_to_db(power[:-1]).T / 40 + 1
+
+
+@pytest.fixture(scope="module")
+def path():
+    try:
+        return pretrained.locate(FILE)
+    except UserError as error:
+        pytest.skip(str(error))
+
+
+def test_embeddings_are_the_networks_own_at_its_own_rate(path):
+    wave = np.random.default_rng(0).standard_normal(8000).astype(np.float32)
+    got = jax.jit(pretrained.Pretrained(8000, FILE, **KEYS).apply)({}, wave)
+    given = log_mel(np.pad(soxr.resample(wave, 8000, 16_000), (0, 29 * 16_000)))
+    (want,) = onnxruntime.InferenceSession(path).run(
+        None, {"input_features": np.array(given)[None]}
+    )
+    np.testing.assert_allclose(got[0, :, 0], want[0].mean(axis=0), atol=0.02)  # It has eight bits.
+
+
+def test_a_wrong_output_names_the_right_ones(path):
+    with pytest.raises(UserError, match="its outputs are last_hidden_state"):
+        pretrained.Pretrained(8000, str(path.parent)).apply({}, jnp.zeros(9))
+
+
+@pytest.mark.parametrize("suffix", ["onnx", "tflite", "txt"])
+def test_a_file_that_is_no_network_is_named(tmp_path, suffix):
+    (file := tmp_path / f"a.{suffix}").write_text("no")
+    with pytest.raises(UserError, match=f"a.{suffix}"):
+        pretrained.Pretrained(8000, str(file)).apply({}, jnp.zeros(9))

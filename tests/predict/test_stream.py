@@ -1,0 +1,81 @@
+import numpy as np
+import pytest
+from scipy import ndimage
+from scipy.special import expit, softmax
+from sklearn.metrics import f1_score
+
+from jaxaudio.predict import calibration, detect, evaluation, stream
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_streaming_gives_the_windows_of_the_whole_file(seed):
+    rng = np.random.default_rng(seed)
+    wave, length = np.arange(rng.integers(1, 3000), dtype="f"), int(rng.integers(2, 400))
+    hop = float(rng.uniform(1, 1.3 * length))
+    parts = np.split(wave, np.unique(rng.integers(0, len(wave), 9)))
+    blocks = stream.windows(parts, length=length, hop=hop, batch=int(rng.integers(1, 6)))
+    starts, stops, waves = map(np.concatenate, zip(*blocks, strict=True))
+    want = [round(k * hop) for k in range(3000) if round(k * hop) + length <= len(wave)]
+    if not want or (len(wave) - want[-1] > 1.01 * length and round(len(want) * hop) < len(wave)):
+        want.append(max(len(wave) - length, 0))
+    assert starts.tolist() == want
+    np.testing.assert_array_equal(waves, [wave[a:b] for a, b in zip(starts, stops, strict=True)])
+
+
+def test_times_are_exact_after_ten_hours_of_hops_that_are_no_whole_samples():
+    parts = (np.zeros(2**18, "f") for _ in range(10 * 3600 * 441 // 2**18 + 1))
+    starts = np.concatenate(
+        [b.starts for b in stream.windows(parts, length=9, hop=4.1 * 441, batch=64)]
+    )
+    assert starts[8780] == 8780 * 41 * 441 // 10
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_events_are_the_runs_of_the_whole_file_however_it_is_cut(seed):
+    rng = np.random.default_rng(seed)
+    scores, starts = rng.random((200, 3), "f"), 10 * np.arange(200)
+    cuts = np.split(np.arange(200), np.unique(rng.integers(1, 200, 30)))
+    blocks = [stream.Block(starts[part], starts[part] + 10, scores[part]) for part in cuts]
+    parts = [detect.detections(block, np.array([0.3, 0.8, np.inf])) for block in blocks]
+    want = [
+        (10 * run.start, 10 * run.stop, label, scores[run, label].max())
+        for label, cut in enumerate([0.3, 0.8])
+        for (run,) in ndimage.find_objects(ndimage.label(scores[:, label] >= cut)[0])
+    ]
+    assert sorted(np.concatenate([*detect.events(parts, gap=2.0)]).tolist()) == sorted(want)
+
+
+def test_with_several_labels_a_window_below_every_threshold_is_background():
+    block = stream.Block(np.arange(2), np.arange(2), np.array([[0.6, 0.4], [0.6, 0.2]]))
+    assert detect.best(block, np.array([0.7, 0.3]))["label"].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize("multi_label", [False, True])
+def test_calibration_finds_the_true_chances_of_an_overconfident_network(multi_label):
+    rng = np.random.default_rng(0)
+    z = 2 * rng.standard_normal((20_000, 3))
+    chances = expit(z) if multi_label else softmax(z, axis=1)
+    truth = rng.random(z.shape) < chances if multi_label else rng.multinomial(1, chances) > 0
+    logits = 3 * z + [2, 0, -1]
+    np.testing.assert_allclose(
+        calibration.fit(logits, truth, multi_label)(logits), chances, atol=0.03
+    )
+
+
+def test_a_few_right_answers_do_not_make_it_certain():
+    truth = np.eye(2, dtype=bool)[[0, 1] * 4]
+    assert calibration.fit(9.0 * truth, truth, False)(9.0 * truth).max() == pytest.approx(
+        0.9, abs=0.01
+    )
+
+
+def test_the_threshold_has_the_best_f1():
+    rng = np.random.default_rng(0)
+    truth = rng.random(60) < (scores := rng.random(60))
+    best = max(f1_score(truth, scores >= cut) for cut in scores)
+    assert f1_score(truth, scores >= calibration.threshold(scores, truth)) == best
+
+
+def test_a_found_event_is_right_once_and_only_with_half_the_union():
+    marked = np.array([[0, 10], [1, 10], [20, 30], [40, 50], [65, 66]])
+    assert evaluation.matches(marked, np.array([[60, 70], [2, 11], [20, 24], [35, 56]])) == 2
