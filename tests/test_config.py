@@ -13,7 +13,7 @@ def test_overrides_take_the_type_of_their_key():
 @pytest.mark.parametrize(
     "name,overrides,message",
     [
-        ("thesis", {}, "no config 'thesis'. Use default, thesis_mel, thesis_raw"),
+        ("thesis", {}, "no config 'thesis'. Use .*default, .*thesis_mel, thesis_raw"),
         ("absent.py", {}, "absent.py does not exist"),
         ("default", {"train.epoch": "3"}, "Did you mean config.train.epochs"),
         ("default", {"train": "3"}, "no key config.train"),
@@ -65,7 +65,7 @@ def test_a_config_file_may_leave_out_keys_that_may_stay_unset(tmp_path):
 
 def test_a_new_name_keeps_the_keys_that_it_takes_and_has_its_own():
     overrides = {"frontend.bins_per_octave": "12", "frontend.name": "cqt"}
-    found = config.load("default", overrides).frontend.to_dict()
+    found = config.load("thesis_mel", overrides).frontend.to_dict()
     assert found == {"name": "cqt", "hop": 256, "standardize": True, "bins_per_octave": 12}
 
 

@@ -2,7 +2,9 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
+from scipy import stats
 
 from jaxaudio.augment.waveform import Wave, power
 
@@ -15,9 +17,10 @@ def mixup(
     """A weighted mean (Zhang and others, 2018). The amount is the Beta distribution's alpha."""
     if not 0 < low <= high:
         raise ValueError("alpha must be above 0")
-    alpha_key, key = jax.random.split(key)
-    alpha = jax.random.uniform(alpha_key, (), minval=low, maxval=high)
-    share = jax.random.beta(key, alpha, alpha)
+    # From a table, since drawing from a Beta distribution in a program takes a slow loop.
+    alphas = np.linspace(low, high, 8)[:, None]
+    table = stats.beta.ppf((np.arange(128) + 0.5) / 128, alphas, alphas).ravel()
+    share = jnp.asarray(table, jnp.float32)[(jax.random.uniform(key) * len(table)).astype(int)]
     return share * x + (1 - share) * other, share
 
 

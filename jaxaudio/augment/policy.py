@@ -39,7 +39,8 @@ class Step:
     on_features: bool = False
 
     def __call__(self, keys: Array, x: Array, targets: Targets) -> tuple[Array, Targets]:
-        coin_keys, keys = jax.vmap(jax.random.split, out_axes=1)(keys)
+        always = self.probability == 1 and not self.classes
+        coin_keys, keys = (keys, keys) if always else jax.vmap(jax.random.split, out_axes=1)(keys)
         if self.mixes:
             # Neighbours pair up, so that a batch can pass through a network in even parts.
             partners = np.minimum(np.arange(len(x)) ^ 1, len(x) - 1)
@@ -47,7 +48,7 @@ class Step:
             mixed = shares[:, None] * targets + (1 - shares[:, None]) * targets[partners]
         else:
             changed, mixed = jax.vmap(self.function)(keys, x), targets
-        if self.probability == 1 and not self.classes:
+        if always:
             return changed, mixed
         if changed.shape != x.shape:
             raise ValueError("it changes a clip's shape, so it must apply to every clip")
@@ -60,8 +61,10 @@ class Step:
 
 def chain(steps: Sequence[Step], keys: Array, x: Array, targets: Targets) -> tuple[Array, Targets]:
     """The steps in turn, each with keys of its own."""
-    for number, step in enumerate(steps):
-        own = jax.vmap(jax.random.fold_in, (0, None))(keys, number + 1000 * step.on_features)
+    # All at once, since on a CPU each call for random bits is a loop. Features get other keys.
+    numbers = np.array([2 * i + step.on_features for i, step in enumerate(steps)], np.uint32)
+    each = jax.vmap(jax.vmap(jax.random.fold_in, (0, None)), (None, 0))(keys, numbers)
+    for own, step in zip(each, steps, strict=True):
         try:
             x, targets = step(own, x, targets)
         except (ValueError, TypeError, IndexError) as error:

@@ -80,6 +80,7 @@ def header(file: Path) -> Header:
     with opened(file) as sound:
         sizes = [map(int, match) for match in _SIZE_MISMATCH.findall(sound.extra_info)]
         short = any(said > has + 1 and said not in _UNKNOWN_SIZE for said, has in sizes)
+        short = short or bool(_ENDS_EARLY.search(sound.extra_info))
         if not sound.frames:
             raise UserError(
                 _CUT_OFF if short else "holds no samples. Export it again, or remove it."
@@ -90,7 +91,7 @@ def header(file: Path) -> Header:
             problem = f"has more samples than its header says, as after a power cut; {used}"
         elif short and sound.format in ("WAV", "WAVEX", "RF64", "W64"):
             problem = f"is cut off: it ends before its header says; {used}"
-        elif short or _ENDS_EARLY.search(sound.extra_info) or _mp3_is_cut_off(sound, file):
+        elif short or _mp3_is_cut_off(sound, file):
             raise UserError(_CUT_OFF)
         return Header(sound.samplerate, sound.frames, problem)
 

@@ -88,7 +88,8 @@ class _Embedder:
         self.samples, self.own = samples, threading.local()
         try:
             self.prepare = pkgutil.resolve_name(prepare) if prepare else np.asarray
-            self.dimensions = len(self(np.zeros(samples, np.float32)))
+            with jax.ensure_compile_time_eval():  # `prepare` may use JAX, which may be tracing.
+                self.dimensions = len(self(np.zeros(samples, np.float32)))
         except UserError:
             raise
         except Exception as error:  # So do the two runtimes.

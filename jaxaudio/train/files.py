@@ -31,7 +31,8 @@ def writing(path: Path) -> Iterator[BinaryIO]:
             os.fsync(stream.fileno())
         partial.replace(path)
     except OSError as error:
-        error.filename = error.filename or str(path)  # A full disk does not say which file.
+        if error.errno and not error.filename:  # A full disk does not say which file.
+            error.filename = str(path)
         raise
     finally:
         partial.unlink(missing_ok=True)

@@ -7,6 +7,7 @@ and the epoch, so stopping and continuing cannot change the result.
 
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -150,14 +151,26 @@ def step(
     """One update, scaled by `rate`. Also returns the summed loss and hits before it."""
     count = (batch != PADDING).sum()
     micro_batches = _rows(batch, trainer.micro_batch)
-    measure = _training_totals if labelled else _unlabelled_totals
+    examples = functools.partial(_examples, trainer, key, clips)
+    # Features are augmented fastest all at once. Waves can be too large for that.
+    ready = None
+    if labelled and trainer.augment and clips.waves is None:
+        whole = examples(micro_batches.ravel())
+        ready = jax.tree.map(lambda x: x.reshape(*micro_batches.shape, *x.shape[1:]), whole)
 
-    def loss(params: Any, indices: Array) -> tuple[Array, Array]:
-        totals = measure(trainer, key, params, indices, clips)
+    def loss(params: Any, i: Array) -> tuple[Array, Array]:
+        indices = micro_batches[i]
+        apply = functools.partial(_apply, trainer, params, key=jax.random.fold_in(key, ~indices[0]))
+        if labelled:
+            own = jax.tree.map(lambda x: x[i], ready) if ready else examples(indices)
+            totals = _totals(trainer, *_answers(trainer, apply, *own), indices)
+        else:
+            losses = apply(clips.features[_filled(indices)], "unlabelled_loss")
+            totals = jnp.stack([losses.sum(where=indices != PADDING), 0])
         return totals[0] / jnp.maximum(count, 1), totals
 
     def accumulate(i: Any, sums: Any) -> Any:
-        return optax.tree.add(sums, jax.grad(loss, has_aux=True)(params, micro_batches[i]))
+        return optax.tree.add(sums, jax.grad(loss, has_aux=True)(params, jnp.asarray(i)))
 
     needed = 1 if len(micro_batches) == 1 else -(-count // trainer.micro_batch)
     zeros = optax.tree.zeros_like(params), jnp.zeros(2)
@@ -267,7 +280,7 @@ def _predict(
     rows = _rows(indices, trainer.micro_batch)
 
     def apply(row: Array) -> Array:
-        return _apply(trainer, params, clips.features[_filled(row)]).astype(jnp.float32)
+        return _apply(trainer, params, clips.features[_filled(row)])
 
     blank = jnp.zeros((len(rows), *jax.eval_shape(apply, rows[0]).shape))
     logits = jax.lax.fori_loop(
@@ -276,29 +289,25 @@ def _predict(
     return logits.reshape(rows.size, -1)[: len(indices)]
 
 
-def _training_totals(
-    trainer: Trainer, key: PRNGKeyArray, params: Any, indices: Int[Array, " n"], clips: Clips
-) -> Float[Array, " 2"]:
-    """A clip is augmented alike in any micro-batch."""
+def _examples(
+    trainer: Trainer, key: PRNGKeyArray, clips: Clips, indices: Int[Array, " n"]
+) -> tuple[Array, Array, Float[Array, "n classes"]]:
+    """Training clips' keys, inputs and targets. A clip is augmented alike in any micro-batch."""
     filled = _filled(indices)
     keys = jax.vmap(functools.partial(jax.random.fold_in, key))(filled)
-    apply = functools.partial(_apply, trainer, params, key=jax.random.fold_in(key, ~filled[0]))
     x = (clips.features if clips.waves is None else clips.waves)[filled]
     targets = jnp.asarray(trainer.targets)[clips.labels[filled]]
-    if trainer.augment:
-        x, targets = trainer.augment(keys, x, targets)
-    if trainer.augment_inside:
-        x, targets = trainer.augment_inside(keys, apply(x, "features").astype(jnp.float32), targets)
-    logits = apply(x, "classify" if trainer.augment_inside else "__call__")
-    return _totals(trainer, logits.astype(jnp.float32), targets, indices)
+    return keys, *(trainer.augment(keys, x, targets) if trainer.augment else (x, targets))
 
 
-def _unlabelled_totals(
-    trainer: Trainer, key: PRNGKeyArray, params: Any, indices: Int[Array, " n"], clips: Clips
-) -> Float[Array, " 2"]:
-    x, key = clips.features[_filled(indices)], jax.random.fold_in(key, ~indices[0])
-    losses = _apply(trainer, params, x, "unlabelled_loss", key).astype(jnp.float32)
-    return jnp.stack([losses.sum(where=indices != PADDING), 0])
+def _answers(
+    trainer: Trainer, apply: Callable[..., Array], keys: Array, x: Array, targets: Array
+) -> tuple[Float[Array, "n classes"], Float[Array, "n classes"]]:
+    """Logits, and their targets."""
+    if not trainer.augment_inside:
+        return apply(x), targets
+    x, targets = trainer.augment_inside(keys, apply(x, "features"), targets)
+    return apply(x, "classify"), targets
 
 
 def _apply(
@@ -307,7 +316,9 @@ def _apply(
     """Drops out only if given a key."""
     params, x = optax.tree.cast((params, x), trainer.dtype)
     rngs = None if key is None else {"dropout": key}
-    return jnp.asarray(trainer.model.apply({"params": params}, x, rngs=rngs, method=method))
+    return jnp.asarray(
+        trainer.model.apply({"params": params}, x, rngs=rngs, method=method), jnp.float32
+    )
 
 
 def _totals(

@@ -78,12 +78,17 @@ def test_overlapping_calls_are_scored_by_average_precision_beside_baselines(run,
 
 def test_a_batch_has_clock_times_skips_bad_files_and_resumes(run, card, tmp_path, capsys):
     (card / "empty.wav").touch()
-    command = "predict", run, card, "--rows=events", "--output", output := tmp_path / "found.csv"
+    output = tmp_path / "found.csv"
+    command = "predict", run, card, "--rows=events", "--output", output
     assert jaxaudio(*command) == 1
-    assert "empty.wav,True,is empty" in (tmp_path / "found.problems.csv").read_text().replace('"', "")
+    assert "empty.wav,True,is empty" in (tmp_path / "found.problems.csv").read_text().replace(
+        '"', ""
+    )
     rows = pd.read_csv(output, dtype={"label": str})
     assert_finds_the_calls(rows.assign(label=rows.label.str.removeprefix("'")))
-    assert (pd.to_datetime(rows.time) - pd.Timestamp("2024-05-06 23:59:58")).dt.total_seconds().tolist() == pytest.approx(rows.start_s.tolist())
+    assert (
+        pd.to_datetime(rows.time) - pd.Timestamp("2024-05-06 23:59:58")
+    ).dt.total_seconds().tolist() == pytest.approx(rows.start_s.tolist())
     page = (tmp_path / "found.review.html").read_text("utf-8")
     assert page.count("<audio") == 4 and "=&lt;é&gt;" in page and "<é>" not in page
 
@@ -101,12 +106,19 @@ def test_a_batch_has_clock_times_skips_bad_files_and_resumes(run, card, tmp_path
 @pytest.mark.parametrize("form,name", [("raven", "found.txt"), ("audacity", "labels")])
 def test_raven_and_audacity_output_can_be_trained_on(run, card, form, name):
     next(card.rglob("*.txt")).unlink()
-    assert jaxaudio("predict", run, card, "--rows=events", "--format", form, "--output", card / name) == 0
+    assert (
+        jaxaudio("predict", run, card, "--rows=events", "--format", form, "--output", card / name)
+        == 0
+    )
     clips = sources.find(card).clips
-    assert_finds_the_calls(clips.assign(label=clips.sounds).explode("label").replace("'=<é>", "=<é>"))
+    assert_finds_the_calls(
+        clips.assign(label=clips.sounds).explode("label").replace("'=<é>", "=<é>")
+    )
 
 
-def test_a_full_disk_keeps_what_was_finished_and_leaves_nothing_half_written(run, card, tmp_path, monkeypatch, capsys):
+def test_a_full_disk_keeps_what_was_finished_and_leaves_nothing_half_written(
+    run, card, tmp_path, monkeypatch, capsys
+):
     record(card / "later.wav", 8)
     command, calls = ("predict", run, card, "--output", tmp_path / "out/a.csv"), iter(range(99))
 
@@ -117,7 +129,10 @@ def test_a_full_disk_keeps_what_was_finished_and_leaves_nothing_half_written(run
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
         assert jaxaudio(*command) == 2 and "No space" in capsys.readouterr().err
-    assert sorted(f.suffix for f in digests(tmp_path / "out") if f.name != ".lock") == [".json", ".rows"]
+    assert sorted(f.suffix for f in digests(tmp_path / "out") if f.name != ".lock") == [
+        ".json",
+        ".rows",
+    ]
     assert jaxaudio(*command) == 0
     want = api.predict(api.load_run(run), card)
     np.testing.assert_allclose(pd.read_csv(tmp_path / "out/a.csv").score, want.score, atol=1e-6)
@@ -150,7 +165,10 @@ def test_a_version_1_run_predicts_what_its_weights_give_by_hand(tmp_path):
         w, x = safetensors.numpy.load_file(file), wave[..., None]
         for block, pool in enumerate([1, 4, 4]):
             taps = np.lib.stride_tricks.sliding_window_view(x, 3, axis=1)
-            x = np.einsum("btik,kio->bto", taps, w[f"block{block}/kernel"]) + w[f"block{block}/bias"]
+            x = (
+                np.einsum("btik,kio->bto", taps, w[f"block{block}/kernel"])
+                + w[f"block{block}/bias"]
+            )
             x = np.maximum(x[:, : x.shape[1] // pool * pool].reshape(3, -1, pool, 2).max(2), 0)
         x = np.maximum(x.reshape(3, -1) @ w["hidden/kernel"] + w["hidden/bias"], 0)
         return log_softmax(x @ w["logits/kernel"] + w["logits/bias"], axis=1)
@@ -177,10 +195,20 @@ def test_inspect_finds_each_kind_of_problem(tmp_path, write_tones, capsys):
     assert jaxaudio("inspect", data, "--json", "--output", tmp_path / "a.html") == 0
     found = json.loads(capsys.readouterr().out)
     assert (found["clips"], found["classes"]) == (25, {"high": 11, "low": 14})
-    expected = ["text.wav is not audio", "cut.wav is cut off", "quiet.wav is silent", "loud.wav is clipped"]
-    expected += ["high/copy.wav, under two labels", *[f"a {what} that gives" for what in ("sample rate", "recorder") * 2]]
+    expected = [
+        "text.wav is not audio",
+        "cut.wav is cut off",
+        "quiet.wav is silent",
+        "loud.wav is clipped",
+    ]
+    expected += [
+        "high/copy.wav, under two labels",
+        *[f"a {what} that gives" for what in ("sample rate", "recorder") * 2],
+    ]
     said = [f"{row['path']} {row['problem']}" for row in found["problems"]]
-    assert len(said) == len(expected) and all(any(part in line for line in said) for part in expected)
+    assert len(said) == len(expected) and all(
+        any(part in line for line in said) for part in expected
+    )
     assert (tmp_path / "a.html").read_text().count("<audio") == 6
 
 

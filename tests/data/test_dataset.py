@@ -49,10 +49,13 @@ def test_start_and_end_cut_a_window(tmp_path):
 
 @pytest.mark.parametrize("kind", ["wav", "flac", "mp3", "ogg", "aiff", "w64", "rf64", "au", "caf"])
 @pytest.mark.parametrize("share", [0.002, 0.5, 0.9])
-def test_a_cut_off_file_is_refused(tmp_path, kind, share):
+def test_a_cut_off_file_is_refused_or_if_wav_reported(tmp_path, kind, share):
     file = tmp_path / f"a.{kind}"
     soundfile.write(file, np.random.default_rng(0).uniform(-0.5, 0.5, 48_000), 16_000)
     file.write_bytes(file.read_bytes()[: int(share * file.stat().st_size)])
+    if kind in ("wav", "w64", "rf64"):
+        assert "cut off" in dataset.measure(listed(file)).problem[0]
+        return
     with pytest.raises(UserError, match=rf"a\.{kind} .*cut off.*remove it"):
         load(listed(file))
 

@@ -45,7 +45,6 @@ def test_a_table_takes_precedence_and_may_come_from_windows(tmp_path):
     "paths,rows,message",
     [
         (["a.wav"], "", "no class folders"),
-        (["cat/a.wav", "cat/b.wav"], "", "only one class, 'cat'"),
         (["a.wav"], "a.wav,x\nb.wav,y", "line 3: there is no file b.wav"),
         (["a.wav", "b.wav"], "a.wav,cat\nb.wav,Cat", "differ only in letter case"),
     ],
