@@ -13,5 +13,5 @@ def get_config() -> ConfigDict:
     config.num_seeds = 4
     config.frontend = ConfigDict(dict(name="raw"))
     config.model.update(pairs="image", size=16, transpose=0, bases=256, dropout=0.5)
-    config.train.epochs = 100
+    config.train.learning_rate = 3e-3
     return config

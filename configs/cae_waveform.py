@@ -12,4 +12,5 @@ def get_config() -> ConfigDict:
     config = cae.get_config()
     config.frontend = ConfigDict(dict(name="raw"))
     config.model.update(pairs="waveform", size=512, transpose=0, shift=64, bases=128)
+    config.train.learning_rate = 3e-3
     return config

@@ -12,4 +12,5 @@ def get_config() -> ConfigDict:
     config = default.get_config()
     config.frontend.name = "taps"
     config.augment.online = f"excerpt,{config.augment.online}"  # Or it would filter whole clips.
+    config.train.updates = 400  # Each takes twice as long as one of `default`.
     return config

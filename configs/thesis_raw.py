@@ -52,6 +52,7 @@ def get_config() -> ConfigDict:
     config.train.epochs = 50
     config.train.batch_size = 32
     config.train.learning_rate = 1e-3
+    config.train.updates = placeholder(int)  # For 300 clips, if epochs are None. 800 unless set.
     config.train.optimizer = placeholder(str)  # adam unless set.
     config.train.decay = placeholder(bool)  # Whether the learning rate warms up and falls to 0.
     config.train.balance = placeholder(float)  # How far rare classes are drawn more often, 0 to 1.

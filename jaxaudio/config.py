@@ -61,6 +61,7 @@ _RANGES = {
     "model.dilated": (0, 16),
     "model.width": (1, 4096),
     "model.dropout": (0, 0.99),
+    "train.updates": (1, 1_000_000),
     "train.balance": (0, 1),
     "train.label_smoothing": (0, 0.49),
     "train.pretrain_epochs": (0, 100_000),

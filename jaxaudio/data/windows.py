@@ -41,8 +41,8 @@ def cut(
         rate, frames = rows.sample_rate.iloc[0], rows.frames.iloc[0]
         middles = (np.arange(max(round(frames / rate / hop_s), 1)) + 0.5) * hop_s * rate
         length = max(round(seconds * rate), 1)
-        growth = (length - (rows.stop - rows.start)).clip(lower=0) / 2 * by_overlap
-        spans = np.searchsorted(middles, np.stack([rows.start - growth, rows.stop + growth], 1))
+        zones = _zones(rows, length) if by_overlap else rows[["start", "stop"]]
+        spans = np.searchsorted(middles, zones)
         sounds: list[set[str]] = [set() for _ in middles]
         for own, (begin, end) in zip(rows.sounds, spans, strict=True):
             for window in sounds[begin:end]:
@@ -59,6 +59,21 @@ def cut(
     if missed:
         notes.append(f"Intervals that no window is given: {missed}. Lower config.data.hop_seconds.")
     return pd.concat(parts, ignore_index=True), notes
+
+
+def _zones(rows: pd.DataFrame, length: int) -> pd.DataFrame:
+    """Where the middle of a window must lie for it to have each interval's label."""
+    growth = (length - (rows.stop - rows.start)).clip(lower=0) / 2
+    zones = pd.DataFrame({"start": rows.start - growth, "stop": rows.stop + growth})
+    # Repeats with hardly a pause stay half a window apart, or they would be found as one event.
+    long = rows[growth <= length / 8].sort_values("start")
+    by_label = long.groupby("label")
+    before, after = by_label.stop.shift(), by_label.start.shift(-1)
+    earliest = ((before + long.start) / 2 + length / 4).where(before < long.start)
+    latest = ((long.stop + after) / 2 - length / 4).where(long.stop < after)
+    zones["start"] = np.fmax(zones.start, earliest.reindex(rows.index))
+    zones["stop"] = np.fmin(zones.stop, latest.reindex(rows.index))
+    return zones
 
 
 def recorded_seconds(intervals: pd.DataFrame) -> float:

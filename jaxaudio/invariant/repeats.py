@@ -11,7 +11,11 @@ from jaxaudio.invariant.align import Features, pool
 
 MOST_FRAMES = 5000
 _POOL = 4
-_QUANTILE, _LEAST_SIMILARITY = 0.97, 0.35
+_QUANTILE = 0.95
+_LIMITS = (
+    0.3,
+    0.7,
+)  # Noise hardly reaches the first; a piece that is all one loop passes the second.
 _BEND, _DROP = 0.1, 2.0  # What a change of tempo costs, and how far a path may fall from its best.
 _AGREEMENT = 0.7
 
@@ -38,7 +42,7 @@ def threshold(cosines: Float[np.ndarray, "n n"], shortest: int) -> float:
     step = -(-len(cosines) // 1000)
     sample = cosines[::step, ::step]
     distant = sample[np.triu_indices(len(sample), -(-shortest // step))]
-    return max(float(np.quantile(distant, _QUANTILE)), _LEAST_SIMILARITY)
+    return float(np.clip(np.quantile(distant, _QUANTILE), *_LIMITS))
 
 
 def matches(gains: Float[np.ndarray, "n n"], shortest: int) -> list[Match]:

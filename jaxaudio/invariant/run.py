@@ -26,7 +26,7 @@ from jaxaudio.train import files, fit, folder, optimizers
 from jaxaudio.train.replica import Clips, Replica, Trainer
 
 NAME = "complex"
-_EXAMPLES_PER_EPOCH, _TESTED, _HELD_OUT = 1024, 256, 0.1
+_PAIRS, _EXAMPLES_PER_EPOCH, _TESTED, _HELD_OUT = 250_000, 4096, 256, 0.1
 _MOST_EXAMPLES = 2**16
 _ITEMS_AT_ONCE = 1024
 
@@ -132,7 +132,11 @@ def excerpts(config: FrozenConfigDict, name: str, recordings: Any) -> Examples:
 
 def train(config: FrozenConfigDict, examples: Examples, workdir: Path) -> Trained:
     """Starts, resumes or just opens the run in `workdir`."""
-    model, batch, epochs = build(config), config.train.batch_size, config.train.epochs
+    batch, known = config.train.batch_size, np.flatnonzero(~examples.held_out)
+    # Epochs of few examples draw each several times.
+    pool = np.resize(known, -(-max(len(known), _EXAMPLES_PER_EPOCH) // batch) * batch)
+    epochs = config.train.epochs or -(-_PAIRS // len(pool))
+    config, model = configs.change(config, {"train.epochs": epochs}), build(config)
     optimizer = optimizers.make(config.train.optimizer or "adam", config.train.learning_rate)
     nothing = np.zeros((1, 1), np.float32)
     trainer = Trainer(
@@ -145,9 +149,6 @@ def train(config: FrozenConfigDict, examples: Examples, workdir: Path) -> Traine
         decay=bool(config.train.decay),
         pretraining=epochs,
     )
-    known = np.flatnonzero(~examples.held_out)
-    # Epochs of few examples draw each several times.
-    pool = np.resize(known, -(-max(len(known), _EXAMPLES_PER_EPOCH) // batch) * batch)
 
     def replica(seed: int, _: int) -> Replica:
         own, none = jax.numpy.asarray(pool), jax.numpy.zeros(0, int)

@@ -47,8 +47,8 @@ class Pretrained(nn.Module):
         embed = _embedder(self.file, self.output, self.prepare, round(self.seconds * self.rate))
         shape = jax.ShapeDtypeStruct((count, embed.dimensions, 1), jnp.float32)
 
-        def on_host(wave: np.ndarray) -> np.ndarray:
-            wave = soxr.resample(np.asarray(wave), self.sample_rate, self.rate)
+        def on_host(given: Array) -> np.ndarray:
+            wave = soxr.resample(np.asarray(given), self.sample_rate, self.rate)
             wave = np.pad(wave, (0, max(embed.samples - len(wave), 0)))
             starts = np.linspace(0, len(wave) - embed.samples, count).astype(int)
             return np.stack([embed(wave[i : i + embed.samples]) for i in starts])[..., None]

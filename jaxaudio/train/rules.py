@@ -61,14 +61,20 @@ def follow_data(config: FrozenConfigDict, clips: pd.DataFrame) -> tuple[FrozenCo
     return FrozenConfigDict(resolved), samples
 
 
-def epochs(train_clips: float, batch_size: int) -> int:
-    """Enough for 800 updates on 300 clips. Four times the clips get twice the updates."""
-    updates = _UPDATES * min(math.sqrt(train_clips / _AT_CLIPS), _MOST_GROWTH)
-    return max(round(updates / math.ceil(train_clips / batch_size)), _LEAST_EPOCHS)
+def epochs(train_clips: float, batch_size: int, updates: int | None) -> int:
+    """Enough for so many `updates` on 300 clips. Four times the clips get twice as many."""
+    total = (updates or _UPDATES) * min(math.sqrt(train_clips / _AT_CLIPS), _MOST_GROWTH)
+    return max(round(total / math.ceil(train_clips / batch_size)), _LEAST_EPOCHS)
 
 
 def _event_seconds(clips: pd.DataFrame, shortest: float) -> float:
-    """The median length of an annotation, unless that would make too many windows."""
+    """The median length of an annotation, or less if windows that long would join repeats."""
     events = clips[(clips.sounds.map(len) > 0) & (clips.stop - clips.start > 1)]
     usual = float(dataset.durations(events).median()) if len(events) else _POINT_WINDOW_S
+    before = (
+        events.sort_values("start").groupby(["file_digest", "label"])[["start", "stop"]].shift()
+    )
+    periods = ((events.start - before.start) / events.sample_rate)[events.start.ge(before.stop)]
+    if len(periods) >= 10:
+        usual = float(np.clip(0.6 * periods.quantile(0.1), usual / 3, usual))
     return max(usual, shortest, windows.recorded_seconds(clips) / _MOST_WINDOWS)

@@ -31,7 +31,7 @@ def write(path, chords, beat_s=0.25):
 def run(tmp_path_factory):
     folder = tmp_path_factory.mktemp("music")
     write(folder / "other.mid", tune(9, 400))
-    small = ["--config.model.size=8", "--config.model.bases=128", "--config.train.epochs=15"]
+    small = ["--config.model.bases=64", "--config.train.epochs=30"]
     assert jaxaudio("train", folder, "--config=cae", *small, "--workdir", folder / "run") == 0
     return folder / "run"
 

@@ -34,6 +34,11 @@ def test_by_overlap_a_short_call_is_in_every_window_that_holds_half_of_it(tmp_pa
     assert "".join(label[0] for label in found.clips.label) == "bbbxxxbbbb"
 
 
+def test_by_overlap_repeats_stay_apart(tmp_path):
+    found = corpus(tmp_path, "x,1,3.98", "x,4.02,7", "y,7,9").windows(1.0, 0.25, True)
+    assert "".join(label[0] for label in found.clips.label[12:30]) == "xxxbbxxxxxxxxxxxyy"
+
+
 def test_pieces_cover_a_long_clip_whole_and_leave_a_short_one_alone(tmp_path):
     pieces = windows.pieces(corpus(tmp_path, "x,1,8.5", "y,2,3").clips, 3.0)
     expected = [[0, 100, 400], [1, 200, 300], [0, 325, 625], [0, 550, 850]]
