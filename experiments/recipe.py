@@ -3,12 +3,14 @@
 jaxaudio study recipe DATA --workdir=DIR
 """
 
+from typing import Any
+
 from jaxaudio.studies import Cell, Figure, Setting, Study
 
 
 def get_study(setting: Setting) -> Study:
     default = setting.recipe("default")
-    changes = {
+    changes: dict[str, dict[str, Any]] = {
         "Default": {},
         "Adam": {"train.optimizer": "adam", "train.learning_rate": 3e-3},
         "Constant learning rate": {"train.decay": False, "train.learning_rate": 0.01},

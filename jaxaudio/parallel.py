@@ -7,7 +7,8 @@ from typing import TypeVar
 
 import joblib
 
-A, B = TypeVar("A"), TypeVar("B")
+A = TypeVar("A")
+B = TypeVar("B")
 
 
 def each(function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:

@@ -15,7 +15,8 @@ from jaxaudio.errors import UserError
 _OVERRIDE = "--config."
 _DATA_HELP = """\
 a folder of class folders; a table with the columns path and label, or a folder that holds one as
-clips.csv; recordings with Raven or Audacity tables; or a data set's name, such as esc50 or fsdd (default: synthetic animal calls)"""
+clips.csv; recordings with Raven or Audacity tables; or a data set's name, such as esc50 or fsdd
+(default: synthetic animal calls)"""
 _RESUMES = "If it is stopped, the same command resumes it."
 _CONFIG_HELP = f"""\
 Change any key of the config with --config.KEY=VALUE, such as:

@@ -16,7 +16,8 @@ def main(args: argparse.Namespace) -> int:
     files.check_new(args.output, plot)
     if args.shortest is not None and not 0 < args.shortest < math.inf:
         raise UserError(f"--shortest is {args.shortest}. Give a number of seconds above 0.")
-    found = tasks.repeated(*tasks.hear([args.audio], args.run), args.shortest)
+    (piece,) = tasks.hear([args.audio], args.run)
+    found = tasks.repeated(piece, args.shortest)
     rows, picture = found.table.round(4), invariant.repeats(found)
     if args.format == "audacity":
         labels = rows.assign(label=rows.pattern.map("pattern {}".format))

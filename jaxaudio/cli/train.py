@@ -7,17 +7,19 @@ from jaxaudio import config
 from jaxaudio.cli import report
 from jaxaudio.data import dataset, lookup
 from jaxaudio.errors import UserError
+from jaxaudio.invariant import examples
 from jaxaudio.invariant import run as autoencoder
+from jaxaudio.invariant.recipe import NAME as AUTOENCODER
 from jaxaudio.train import devices, fit, job
 
 
 def main(args: argparse.Namespace) -> int:
     devices.set_up()
     recipe = config.load(args.config, args.overrides)
-    if recipe.model.name == autoencoder.NAME:
+    if recipe.model.name == AUTOENCODER:
         if not args.data:
             raise UserError("An autoencoder needs DATA. Give a folder of recordings.")
-        trained = autoencoder.train(*autoencoder.prepare(recipe, args.data), args.workdir)
+        trained = autoencoder.train(*examples.prepare(recipe, args.data), args.workdir)
         report.publish_autoencoder(trained, args.workdir)
         return 0
     ready = job.prepare(recipe, dataset.Corpus(lookup.listing(args.data, args.source)))

@@ -130,7 +130,8 @@ def survey(parts: Iterable[Float[np.ndarray, " _"]]) -> Survey:
     """Of a sound that comes in parts. A padded copy has the same digest."""
     running, trimmed, clipped, count = hashlib.sha256(), None, 0, 0
     for part in parts:
-        clipped, count = clipped + np.count_nonzero(np.abs(part) > _FULL_SCALE), count + len(part)
+        clipped += int(np.count_nonzero(np.abs(part) > _FULL_SCALE))
+        count += len(part)
         if trimmed is None:
             part = np.trim_zeros(part, "f")
         end = len(np.trim_zeros(part, "b"))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import tensorflow_datasets as tfds
 
-from jaxaudio.data import audio, dataset, layouts
+from jaxaudio.data import audio, dataset, layouts, paths
 from jaxaudio.errors import UserError
 
 _TEXT = ("id", "label", "group", "fold")

@@ -83,7 +83,7 @@ def _recorder(file: Path) -> str:
     """What tells equipment apart: a serial number, the name before a time, or else the format."""
     with audio.opened(file) as sound:
         serial = re.search(r"AudioMoth [0-9A-F]{16}", f"{sound.comment} {sound.artist}")
-        kind = f"{sound.format} {sound.subtype} in {sound.channels} channel{'s' * (sound.channels > 1)}"
+        kind = f"{sound.channels}-channel {sound.format} {sound.subtype}"
     return serial[0] if serial else wav.prefix(file) or kind
 
 

@@ -19,7 +19,7 @@ import soundfile
 import tensorflow_datasets as tfds
 
 from jaxaudio.cache import folder as cache_folder
-from jaxaudio.data import table
+from jaxaudio.data import paths, table
 from jaxaudio.data.builders import BUILDERS, Builder
 from jaxaudio.errors import UserError
 

@@ -1,1 +1,1 @@
-"""Learned invariance: training the complex autoencoder, and aligning and finding repeats with it."""
+"""Learned invariance: training the complex autoencoder, then aligning and finding repeats."""

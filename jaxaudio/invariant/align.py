@@ -1,4 +1,4 @@
-"""Dynamic time warping of two sequences of features, in memory that grows only with their length."""
+"""Dynamic time warping of two sequences of features, in memory that grows with their length."""
 
 from typing import NamedTuple
 

@@ -3,42 +3,28 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
+from jaxtyping import Float
 from ml_collections import FrozenConfigDict
-from scipy.spatial.distance import cdist
-from sklearn.neighbors import KNeighborsClassifier
 
 from jaxaudio import config as configs
-from jaxaudio import models
-from jaxaudio.data import paths
 from jaxaudio.errors import UserError
-from jaxaudio.invariant import images, signals
+from jaxaudio.invariant import measure
+from jaxaudio.invariant.examples import Examples
+from jaxaudio.invariant.recipe import build
 from jaxaudio.models import complex as cae
 from jaxaudio.models import pairs
 from jaxaudio.train import files, fit, folder, optimizers
-from jaxaudio.train.replica import Clips, Replica, Trainer
+from jaxaudio.train.replica import Replica
+from jaxaudio.train.trainer import Clips, Trainer
 
-NAME = "complex"
-_PAIRS, _EXAMPLES_PER_EPOCH, _TESTED, _HELD_OUT = 250_000, 4096, 256, 0.1
-_MOST_EXAMPLES = 2**16
+_PAIRS, _EXAMPLES_PER_EPOCH = 250_000, 4096
 _ITEMS_AT_ONCE = 1024
-
-
-@dataclasses.dataclass(frozen=True)
-class Examples:
-    """What pairs are drawn from. The `held_out` ones share no sample with the rest."""
-
-    name: str
-    values: Float[np.ndarray, "examples ..."]
-    held_out: np.ndarray
-    labels: Int[np.ndarray, " examples"] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,83 +37,6 @@ class Trained:
     params: Any
     results: pd.DataFrame
     history: pd.DataFrame
-
-
-def build(config: FrozenConfigDict) -> cae.ComplexAutoencoder:
-    own = config.model
-    kinds = {
-        "constant_q": lambda: pairs.ConstantQPairs(
-            frontend(config).bands, own.size, own.transpose, own.shift
-        ),
-        "waveform": lambda: pairs.WaveformPairs(own.size, own.shift),
-        "image": lambda: pairs.ImagePairs((own.size, own.size)),
-    }
-    if own.pairs not in kinds:
-        raise UserError(f"config.model.pairs is {own.pairs!r}. Use {', '.join(kinds)}.")
-    for key, low, high in [
-        ("size", 1, 4096),
-        ("bases", 1, 4096),
-        ("transpose", 0, 1024),
-        ("shift", 0, 4096),
-        ("power", 1, 2),
-        ("dropout", 0, 0.9),
-    ]:
-        if not low <= own[key] <= high:
-            raise UserError(f"config.model.{key} is {own[key]}. Set it between {low} and {high}.")
-    return cae.ComplexAutoencoder(kinds[own.pairs](), own.bases, own.power, own.dropout)
-
-
-def frontend(config: FrozenConfigDict) -> pairs.Octaves:
-    if not isinstance(made := models.frontend(config), pairs.Octaves):
-        raise UserError("Constant-Q patches need config.frontend.name=octaves. Use --config=cae.")
-    return made
-
-
-def prepare(config: FrozenConfigDict, data: Path) -> tuple[FrozenConfigDict, Examples]:
-    """From a folder of recordings and scores or, for images, from what `images.read` takes."""
-    if config.model.pairs == "image":
-        values, labels = images.read(data, config.model.size)
-        held_out = np.random.default_rng(0).permutation(len(values)) < max(0.2 * len(values), 2)
-        return config, Examples(data.name, values, held_out, labels)
-    found = [*paths.walk(data)] if data.is_dir() else [data] * data.exists()
-    found = [file for file in found if paths.is_audio(file) or signals.is_score(file)]
-    if not found:
-        raise UserError(f"There is no audio in {data}. Give a recording, or a folder of some.")
-    config = with_rate(config, found)
-    waves = (signals.read(file, config.data.sample_rate) for file in found)
-    if config.model.pairs == "constant_q":
-        waves = (signals.frames(frontend(config), wave) for wave in waves)
-    return config, excerpts(config, paths.printable(data.resolve().name), waves)
-
-
-def with_rate(config: FrozenConfigDict, recordings: Sequence[Path]) -> FrozenConfigDict:
-    rate = config.data.sample_rate or signals.natural_rate(recordings)
-    return configs.change(config, {"data.sample_rate": rate})
-
-
-def excerpts(config: FrozenConfigDict, name: str, recordings: Any) -> Examples:
-    """Cuts frames or samples into overlapping excerpts. The last tenth of them all is held out."""
-    span = build(config).pairs.span  # type: ignore[attr-defined]
-    step, rng = max(span // 2, 1), np.random.default_rng(0)
-    kept, places, total = np.zeros(0), np.zeros(0, int), 0
-    for x in recordings:
-        starts = [
-            at
-            for at in range(0, len(x) - span - step + 1, step)
-            if np.ptp(x[at : at + span]) > 1e-3 * np.abs(x[at : at + span]).max()
-        ]
-        if starts:
-            cut = np.stack([x[at : at + span + step] for at in starts])
-            kept = np.concatenate([kept, cut]) if len(kept) else cut
-            places, total = np.append(places, total + np.arange(len(cut))), total + len(cut)
-        if len(kept) > _MOST_EXAMPLES:
-            chosen = np.sort(rng.permutation(len(kept))[: _MOST_EXAMPLES // 2])
-            kept, places = kept[chosen], places[chosen]
-    if len(kept) < 8:
-        raise UserError(f"{name} is too short or too silent to learn from. Give more sound.")
-    first = min(places[int((1 - _HELD_OUT) * len(places))], places[-2])
-    apart = (places >= first) | (places < first - 3)  # Three steps cover an excerpt.
-    return Examples(name, kept[apart], places[apart] >= first)
 
 
 def train(config: FrozenConfigDict, examples: Examples, workdir: Path) -> Trained:
@@ -173,7 +82,7 @@ def train(config: FrozenConfigDict, examples: Examples, workdir: Path) -> Traine
                     "loss": losses[-1],
                     "train_seconds": round(seconds, 3),
                 }
-                results.append(row | _measure(model, state.params, examples, seed))
+                results.append(row | measure.held_out(model, state.params, examples, seed))
                 history.append(
                     pd.DataFrame(
                         {"seed": seed, "fold": "1", "epoch": range(1, epochs + 1), "loss": losses}
@@ -218,37 +127,3 @@ def magnitudes(
 @functools.partial(jax.jit, static_argnums=0)
 def _magnitudes(own: pairs.Pairs, weights: jax.Array, frames: jax.Array) -> jax.Array:
     return cae.encode(weights, own.items(frames))[0]
-
-
-def _measure(
-    model: cae.ComplexAutoencoder, params: Any, examples: Examples, seed: int
-) -> dict[str, float]:
-    """On held-out pairs, for the learned magnitudes, those of random weights, and the input."""
-    key = jax.random.PRNGKey(seed)
-    draw = jax.jit(functools.partial(cae.draw, model.pairs))
-    tested = np.flatnonzero(examples.held_out)
-    items = draw(key, examples.values[tested[:: -(-len(tested) // _TESTED)]])
-    random = np.random.default_rng(seed).standard_normal(params["bases"].shape, np.float32)
-    encode = jax.jit(jax.vmap(lambda weights, x: cae.encode(weights, x)[0], (None, 0)))
-    views = {
-        "learned": functools.partial(encode, params["bases"]),
-        "random": functools.partial(encode, random),
-        "input": lambda x: x,
-    }
-    found = {}
-    for name, view in views.items():
-        distances = np.nan_to_num(cdist(*np.asarray(view(items)), "cosine"), nan=1)
-        others = distances[~np.eye(len(distances), dtype=bool)]
-        found[f"{name}_distance"] = distances.diagonal().mean() / max(others.mean(), 1e-12)
-        found[f"{name}_retrieval"] = (distances.argmin(axis=1) == range(len(distances))).mean()
-        if examples.labels is not None:
-            x, y, test = (
-                np.asarray(view(draw(key, examples.values)))[0],
-                examples.labels,
-                examples.held_out,
-            )
-            neighbours = KNeighborsClassifier(min(10, (~test).sum()), metric="cosine").fit(
-                np.nan_to_num(x[~test]), y[~test]
-            )
-            found[f"{name}_accuracy"] = neighbours.score(np.nan_to_num(x[test]), y[test])
-    return found

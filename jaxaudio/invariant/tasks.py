@@ -1,4 +1,4 @@
-"""Alignment and repeats from files to tables in seconds, with a stored model or one made for them."""
+"""Alignment and repeats from files to tables, with a stored model or one made for them."""
 
 import dataclasses
 import logging
@@ -13,7 +13,7 @@ from jaxtyping import Float
 
 from jaxaudio import config as configs
 from jaxaudio.errors import UserError, raise_all
-from jaxaudio.invariant import align, repeats, run, signals
+from jaxaudio.invariant import align, examples, recipe, repeats, run, signals
 
 _SILENCE = 1e-4  # Of the loudest frame's energy.
 _LEAST_PATCHES = 2
@@ -42,10 +42,10 @@ def hear(files: Sequence[Path], workdir: Path | None) -> list[Heard]:
     """With the autoencoder in `workdir`, or else with one that is first trained on these files."""
     raise_all([f"{file} is not a file. Check the path." for file in files if not file.is_file()])
     trained = run.load(workdir) if workdir else None
-    config = trained.config if trained else run.with_rate(configs.load("cae"), files)
+    config = trained.config if trained else examples.with_rate(configs.load("cae"), files)
     if config.model.pairs != "constant_q":
         raise UserError(f"{workdir} was not trained on constant-Q patches. Use --config=cae.")
-    frontend, rate = run.frontend(config), config.data.sample_rate
+    frontend, rate = recipe.frontend(config), config.data.sample_rate
     frames, starts = [], []
     for file in files:
         wave, start = sounding(signals.read(file, rate), frontend.hop)
@@ -61,9 +61,9 @@ def hear(files: Sequence[Path], workdir: Path | None) -> list[Heard]:
     if not trained:
         message = "No --run was given, so an autoencoder is trained on the input first."
         logging.getLogger(__name__).warning(message)
-        examples = run.excerpts(config, " with ".join(map(str, files)), frames)
+        excerpts = examples.excerpts(config, " with ".join(map(str, files)), frames)
         with tempfile.TemporaryDirectory() as scratch:
-            trained = run.train(config, examples, Path(scratch))
+            trained = run.train(config, excerpts, Path(scratch))
     features = (align.unit(run.magnitudes(trained, own)) for own in frames)
     return [Heard(x, start, frontend.hop / rate) for x, start in zip(features, starts, strict=True)]
 

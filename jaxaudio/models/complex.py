@@ -21,7 +21,7 @@ Weights = Float[Array, "inputs parts"]  # The real parts of all bases, then the 
 def encode(
     weights: Weights, x: Items
 ) -> tuple[Float[Array, "items bases"], Float[Array, "items parts"]]:
-    """Magnitudes, and phases as unit vectors. Both are 0 at silence, where their gradient is too."""
+    """Magnitudes, and phases as unit vectors. Both are 0 at silence, with a finite gradient."""
     z = x @ weights
     real, imaginary = jnp.split(z, 2, axis=1)
     magnitudes = spectral.root(real**2 + imaginary**2)

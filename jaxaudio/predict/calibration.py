@@ -1,4 +1,4 @@
-"""From logits to probabilities that mean what they say, and thresholds: both from held-out clips."""
+"""From logits to probabilities that mean what they say, and thresholds, from held-out clips."""
 
 from typing import NamedTuple
 

@@ -70,7 +70,7 @@ def rows(
     options: Options,
     heard: Callable[[int], object] = lambda _: None,
 ) -> Iterator[np.ndarray]:
-    """Arrays of `ROW` in the order of time, as the file is read. `heard` is told how far that is."""
+    """Arrays of `ROW` in the order of time. `heard` is told how many samples have been read."""
     rate, cuts = header.sample_rate, thresholds(model, options)
 
     def scored() -> Iterator[Block]:
@@ -112,7 +112,7 @@ def detections(block: Block, cuts: np.ndarray) -> np.ndarray:
 
 
 def middles(block: Block, hop: float, frames: int) -> Block:
-    """Of windows that overlap, each stands for the hop at its middle, and the outer for the ends."""
+    """Each window stands for the hop at its middle, and the outer two for the ends as well."""
     margins = np.maximum(block.stops - block.starts - hop, 0).astype(np.int64) // 2
     return block._replace(
         starts=block.starts + margins * (block.starts > 0),

@@ -105,7 +105,8 @@ def _fair(model: Ensemble, clips: pd.DataFrame) -> tuple[pd.Series, list[str]]:
     heard = heard.groupby(clips.file_digest).transform("any") & known
     if not heard.any():
         return known, notes
-    which = f"The run was trained on the audio of {heard.sum()} clips, such as {clips.path[heard].iloc[0]}."
+    example = clips.path[heard].iloc[0]
+    which = f"The run was trained on the audio of {heard.sum()} clips, such as {example}."
     if heard.equals(known):
         return known, [*notes, f"{which} That is all of them, so these scores are too high."]
     return known & ~heard, [*notes, f"{which} They are left out of the scores."]
@@ -123,7 +124,8 @@ def _events(model: Ensemble, marked: pd.DataFrame) -> pd.DataFrame:
             right = matches(true, np.column_stack([own["start"], own["stop"]]))
             counts.loc[name] += [right, len(own), len(true)]
     counts = pd.concat([counts, counts.sum().to_frame("(all)").T])
-    return _rates(*counts.to_numpy().T, counts.index.to_numpy())
+    hits, found, total = counts.to_numpy().T
+    return _rates(hits, found, total, counts.index.to_numpy())
 
 
 def _rates(

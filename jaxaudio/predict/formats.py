@@ -54,7 +54,7 @@ def label_files(output: Path, recordings: Sequence[Path]) -> dict[Path, Path]:
             raise UserError("Audacity needs a file for each recording. Give --output a folder.")
         return dict.fromkeys(recordings, output)
     whole = {file: Path(os.path.abspath(file)) for file in recordings}  # noqa: PTH100
-    root = os.path.commonpath([file.parent for file in whole.values()] or ["."])
+    root = os.path.commonpath([file.parent for file in whole.values()] or [Path()])
     places = pd.Series({f: output / w.relative_to(root) for f, w in whole.items()}, dtype=object)
     short = places.map(lambda place: place.with_suffix(".txt"))
     # a.wav and a.flac must not share a.txt.

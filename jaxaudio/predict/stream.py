@@ -18,7 +18,7 @@ _LEAST_REST = 0.01  # Of a window. Less at the end is not worth another.
 
 
 class Block(NamedTuple):
-    """Consecutive windows: where they start and stop, in the recording's samples, and a row each."""
+    """Consecutive windows: their ends in the recording's samples, and a row for each."""
 
     starts: Int[np.ndarray, " windows"]
     stops: Int[np.ndarray, " windows"]

@@ -107,7 +107,7 @@ def _candidates(rows: pd.DataFrame, each: int) -> tuple[pd.DataFrame, pd.DataFra
 def _example(
     file: Path, rate: int, start: int, stop: int, path: str, caption: str
 ) -> list[dict[str, Any]]:
-    """A stretch's first seconds, with what surrounds it if it is short. None if the file is gone."""
+    """A stretch's first seconds, with more around a short one. Nothing if the file is gone."""
     stop = min(stop, start + min(_SECONDS * rate, _MOST_SAMPLES))
     margin = max(_LEAST_SAMPLES - (stop - start), 0) // 2
     first = max(start - margin, 0)

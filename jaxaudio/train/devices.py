@@ -23,7 +23,7 @@ _CACHED_VALUES = 2**20  # About this many activations stay in a core's share of 
 
 
 def set_up() -> None:
-    """What every command does first. In a notebook where JAX has run, its devices stay as they are."""
+    """What every command does first. Where JAX has run already, its devices stay as they are."""
     with contextlib.suppress(RuntimeError):
         use_all_cores()
     cache.keep_programs()

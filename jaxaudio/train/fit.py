@@ -14,7 +14,8 @@ from jaxaudio.augment import policy
 from jaxaudio.data.splits import Fold
 from jaxaudio.train import baselines, devices, files, folder, plan, program, schedule, tables
 from jaxaudio.train.job import Job
-from jaxaudio.train.replica import Clips, Replica, State, Trainer
+from jaxaudio.train.replica import Replica, State
+from jaxaudio.train.trainer import Clips, Trainer
 
 Pair = tuple[int, int]  # A seed, and a fold's place.
 Checkpoint = tuple[State, float]  # With the training time so far.

@@ -19,7 +19,7 @@ from jaxaudio.data import audio, dataset, labels, splits, windows
 from jaxaudio.errors import UserError
 from jaxaudio.models import pretrained
 from jaxaudio.train import notes, plan, rules
-from jaxaudio.train.replica import Trainer
+from jaxaudio.train.trainer import Trainer
 
 _BACKGROUND_SAMPLES = 2**23  # They become a constant of the compiled program.
 
@@ -62,7 +62,7 @@ class Job:
 
     @functools.cached_property
     def labels(self) -> Int[np.ndarray, " clips"]:
-        """Each clip's row in the trainer's `targets`. With one label each, its place in `classes`."""
+        """Each clip's row in the trainer's `targets`. Unless multi-label, that is its class."""
         return pd.factorize(self.clips.label, sort=True)[0].astype(np.int32)
 
     @functools.cached_property
@@ -97,8 +97,8 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
     clips, classes = corpus.clips, sorted(set(labels.by_class(corpus.clips)))
     if clips.label.nunique() < 2:
         raise UserError(
-            f"{corpus.source} has only one class, {clips.label.iloc[0]!r}. Add clips of another, or "
-            "give the folder that directly holds the class folders. Or, to tell intervals from "
+            f"{corpus.source} has only one class, {clips.label.iloc[0]!r}. Add clips of another, "
+            "or give the folder that directly holds the class folders. Or, to tell intervals from "
             "the rest of their recordings, set config.data.hop_seconds."
         )
 

@@ -19,7 +19,8 @@ from jaxaudio.errors import UserError
 from jaxaudio.models.convnet import InputTooSmall
 from jaxaudio.models.frontends import Raw
 from jaxaudio.train import devices, optimizers
-from jaxaudio.train.replica import PADDING, SIDES, Clips, Replica, Trainer
+from jaxaudio.train.replica import SIDES, Replica
+from jaxaudio.train.trainer import PADDING, Clips, Trainer
 
 MAX_PARAMS = 50_000_000
 

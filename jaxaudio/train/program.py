@@ -12,7 +12,8 @@ import numpy as np
 
 from jaxaudio.errors import UserError
 from jaxaudio.train import devices, replica
-from jaxaudio.train.replica import Clips, Replica, State, Trainer
+from jaxaudio.train.replica import Replica, State
+from jaxaudio.train.trainer import Clips, Trainer
 
 
 @dataclasses.dataclass(frozen=True)

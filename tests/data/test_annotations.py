@@ -37,7 +37,8 @@ def rows(data):
         ),
         (
             "a.Table.1.selections.txt",
-            f"{HEAD}\t\n1\tWaveform 1\t0.5\t1.25\t007\n1\tSpectrogram 1\t0.5\t1.25\t007\n2\tx\t1\t2\t=é/<",
+            f"{HEAD}\t\n1\tWaveform 1\t0.5\t1.25\t007\n"
+            "1\tSpectrogram 1\t0.5\t1.25\t007\n2\tx\t1\t2\t=é/<",
             "utf-16",
         ),
         (

@@ -4,7 +4,7 @@ from jaxaudio.augment.policy import Step
 from jaxaudio.data.splits import Fold
 from jaxaudio.models import Raw
 from jaxaudio.train import plan
-from jaxaudio.train.replica import Clips
+from jaxaudio.train.trainer import Clips
 
 
 def test_a_fold_trains_on_copies_of_its_own_training_clips_only():

@@ -12,6 +12,7 @@ from jaxaudio.data.splits import Fold
 from jaxaudio.errors import UserError
 from jaxaudio.models import ConvNet
 from jaxaudio.train import devices, plan, program, replica
+from jaxaudio.train.trainer import Clips
 
 RNG = np.random.default_rng(0)
 LABELS = np.arange(48, dtype=np.int32) % 2
@@ -106,7 +107,7 @@ def test_all_epochs_lower_for_cuda_with_no_convolution_and_no_host_call(accelera
     )
     wave = devices.Wave.of(50)
     replicas = wave.stack([plan.replica(0, 0, FOLDS)])
-    clips = replica.Clips(np.zeros((48, *shape), np.float32), LABELS)
+    clips = Clips(np.zeros((48, *shape), np.float32), LABELS)
     states = jax.eval_shape(wave.map(functools.partial(replica.init, trainer)), replicas, clips)
     run = wave.map(functools.partial(replica.run, trainer))
     traced = run.trace(states, replicas, states.epoch, clips)

@@ -12,15 +12,16 @@ from scipy.special import expit, log_softmax
 from jaxaudio.augment import policy
 from jaxaudio.data.splits import Fold
 from jaxaudio.train import devices, plan, replica
+from jaxaudio.train.trainer import Clips, Trainer
 
 RNG = np.random.default_rng(0)
 X, Y = RNG.standard_normal((20, 4)).astype(np.float32), RNG.integers(0, 3, 20, np.int32)
-CLIPS = replica.Clips(jnp.asarray(X), jnp.asarray(Y))
+CLIPS = Clips(jnp.asarray(X), jnp.asarray(Y))
 FOLDS = [
     Fold("small", np.arange(7), np.arange(7, 9), np.arange(9, 12)),
     Fold("large", np.arange(4, 20), np.arange(3, 4), np.arange(3)),
 ]
-TRAINER = replica.Trainer(
+TRAINER = Trainer(
     nn.Dense(3), optax.adam(0.05), 3, batch_size=5, micro_batch=2, targets=np.eye(3, dtype="f")
 )
 
@@ -66,7 +67,7 @@ def test_stopping_does_not_change_a_bit():
 
 
 def test_held_out_clips_cannot_reach_the_weights():
-    poisoned = replica.Clips(CLIPS.features.at[7:].set(jnp.nan), CLIPS.labels.at[7:].set(0))
+    poisoned = Clips(CLIPS.features.at[7:].set(jnp.nan), CLIPS.labels.at[7:].set(0))
     assert_same(train(TRAINER)[1].params, train(TRAINER, clips=poisoned)[1].params)
 
 
@@ -125,7 +126,7 @@ def test_a_balanced_epoch_draws_rare_labels_more_often_and_pieces_by_their_share
     # Clip 16 is in two pieces, and the last clip is not on the training side.
     labels, shares = np.repeat([0, 1, 2], [16, 2, 4]), np.ones(22, "f")
     shares[16:18] = 0.9, 0.1
-    clips = replica.Clips(None, jnp.asarray(labels), shares=jnp.asarray(shares))
+    clips = Clips(None, jnp.asarray(labels), shares=jnp.asarray(shares))
     trainer = dataclasses.replace(TRAINER, balance=balance, batch_size=25)
     indices, keys = jnp.array([*range(21), -1]), jax.random.split(jax.random.PRNGKey(0), 500)
     drawn = np.asarray(jax.vmap(lambda key: replica.order(trainer, key, indices, clips))(keys))

@@ -1,0 +1,74 @@
+"""What an autoencoder learns from: excerpts of unlabelled audio, or images."""
+
+import dataclasses
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+from jaxtyping import Float, Int
+from ml_collections import FrozenConfigDict
+
+from jaxaudio import config as configs
+from jaxaudio.data import paths
+from jaxaudio.errors import UserError
+from jaxaudio.invariant import images, signals
+from jaxaudio.invariant.recipe import build, frontend
+
+_HELD_OUT, _MOST_EXAMPLES = 0.1, 2**16
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    """What pairs are drawn from. The `held_out` ones share no sample with the rest."""
+
+    name: str
+    values: Float[np.ndarray, "examples ..."]
+    held_out: np.ndarray
+    labels: Int[np.ndarray, " examples"] | None = None
+
+
+def prepare(config: FrozenConfigDict, data: Path) -> tuple[FrozenConfigDict, Examples]:
+    """From a folder of recordings and scores or, for images, from what `images.read` takes."""
+    if config.model.pairs == "image":
+        values, labels = images.read(data, config.model.size)
+        held_out = np.random.default_rng(0).permutation(len(values)) < max(0.2 * len(values), 2)
+        return config, Examples(data.name, values, held_out, labels)
+    found = [*paths.walk(data)] if data.is_dir() else [data] * data.exists()
+    found = [file for file in found if paths.is_audio(file) or signals.is_score(file)]
+    if not found:
+        raise UserError(f"There is no audio in {data}. Give a recording, or a folder of some.")
+    config = with_rate(config, found)
+    waves = (signals.read(file, config.data.sample_rate) for file in found)
+    if config.model.pairs == "constant_q":
+        waves = (signals.frames(frontend(config), wave) for wave in waves)
+    return config, excerpts(config, paths.printable(data.resolve().name), waves)
+
+
+def with_rate(config: FrozenConfigDict, recordings: Sequence[Path]) -> FrozenConfigDict:
+    rate = config.data.sample_rate or signals.natural_rate(recordings)
+    return configs.change(config, {"data.sample_rate": rate})
+
+
+def excerpts(config: FrozenConfigDict, name: str, recordings: Iterable[np.ndarray]) -> Examples:
+    """Cuts frames or samples into overlapping excerpts. The last tenth of them all is held out."""
+    span = build(config).pairs.span  # type: ignore[attr-defined]
+    step, rng = max(span // 2, 1), np.random.default_rng(0)
+    kept, places, total = np.zeros(0), np.zeros(0, int), 0
+    for x in recordings:
+        starts = [
+            at
+            for at in range(0, len(x) - span - step + 1, step)
+            if np.ptp(x[at : at + span]) > 1e-3 * np.abs(x[at : at + span]).max()
+        ]
+        if starts:
+            cut = np.stack([x[at : at + span + step] for at in starts])
+            kept = np.concatenate([kept, cut]) if len(kept) else cut
+            places, total = np.append(places, total + np.arange(len(cut))), total + len(cut)
+        if len(kept) > _MOST_EXAMPLES:
+            chosen = np.sort(rng.permutation(len(kept))[: _MOST_EXAMPLES // 2])
+            kept, places = kept[chosen], places[chosen]
+    if len(kept) < 8:
+        raise UserError(f"{name} is too short or too silent to learn from. Give more sound.")
+    first = min(places[int((1 - _HELD_OUT) * len(places))], places[-2])
+    apart = (places >= first) | (places < first - 3)  # Three steps cover an excerpt.
+    return Examples(name, kept[apart], places[apart] >= first)
