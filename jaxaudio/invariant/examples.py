@@ -14,7 +14,7 @@ from jaxaudio.errors import UserError
 from jaxaudio.invariant import images, signals
 from jaxaudio.invariant.recipe import build, frontend
 
-_HELD_OUT, _MOST_EXAMPLES = 0.1, 2**16
+_HELD_OUT, _MOST_EXAMPLES, _FLAT = 0.1, 2**16, 1e-3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,22 +53,19 @@ def excerpts(config: FrozenConfigDict, name: str, recordings: Iterable[np.ndarra
     """Cuts frames or samples into overlapping excerpts. The last tenth of them all is held out."""
     span = build(config).pairs.span  # type: ignore[attr-defined]
     step, rng = max(span // 2, 1), np.random.default_rng(0)
-    kept, places, total = np.zeros(0), np.zeros(0, int), 0
+    kept: list[tuple[int, float, np.ndarray]] = []  # With each one's place, and a lot for thinning.
+    count, share = 0, 1.0
     for x in recordings:
-        starts = [
-            at
-            for at in range(0, len(x) - span - step + 1, step)
-            if np.ptp(x[at : at + span]) > 1e-3 * np.abs(x[at : at + span]).max()
-        ]
-        if starts:
-            cut = np.stack([x[at : at + span + step] for at in starts])
-            kept = np.concatenate([kept, cut]) if len(kept) else cut
-            places, total = np.append(places, total + np.arange(len(cut))), total + len(cut)
-        if len(kept) > _MOST_EXAMPLES:
-            chosen = np.sort(rng.permutation(len(kept))[: _MOST_EXAMPLES // 2])
-            kept, places = kept[chosen], places[chosen]
+        for at in range(0, len(x) - span - step + 1, step):
+            count, lot, excerpt = count + 1, rng.random(), x[at : at + span + step]
+            if lot < share and np.ptp(excerpt) > _FLAT * np.abs(excerpt).max():
+                kept.append((count, lot, excerpt.copy()))
+            if len(kept) > _MOST_EXAMPLES:
+                share /= 2
+                kept = [row for row in kept if row[1] < share]
     if len(kept) < 8:
         raise UserError(f"{name} is too short or too silent to learn from. Give more sound.")
+    places, _, values = map(np.array, zip(*kept, strict=True))
     first = min(places[int((1 - _HELD_OUT) * len(places))], places[-2])
     apart = (places >= first) | (places < first - 3)  # Three steps cover an excerpt.
-    return Examples(name, kept[apart], places[apart] >= first)
+    return Examples(name, values[apart], places[apart] >= first)
