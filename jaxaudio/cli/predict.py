@@ -54,5 +54,6 @@ def main(args: argparse.Namespace) -> int:
     print(f"Output: {target}\nReview: {page}")
     skipped = sum(problem.skipped for problem in problems)
     if problems:
-        print(f"Skipped {skipped} of {len(recordings)} files. All problems: {listed}")
+        lost = f"Skipped {skipped} of {len(recordings)} files. " * bool(skipped)
+        print(f"{lost}Problems: {listed}")
     return int(skipped > 0)

@@ -1,6 +1,7 @@
 """Reads Raven selection tables and Audacity labels, and finds the recordings that they are of."""
 
 import collections
+import csv
 import math
 import re
 import unicodedata
@@ -19,18 +20,33 @@ _SUFFIXES = (".txt", ".tsv", ".csv")
 _TIMES = ("begin_time_s", "end_time_s")
 _LABELS = ("species", "annotation", "label", "class", "common_name", "species_code", "tags")
 _RAVENS_OWN = r"selection|view|channel|notes?|comments?|(begin|end|low|high|delta|file)_.*|"
-_NUMBER = r"-?\d+(?:[.,]\d*)?"
-_AUDACITY_ROW = re.compile(rf"\s*({_NUMBER})[\t;] *({_NUMBER})(?:[\t;]([^\t]*).*)?")
+_NUMBER = r'"?-?\d+(?:[.,]\d*)?(?:[eE][-+]?\d+)?"?'
+_TWO_TIMES = r"(?m)^ *{0} *{1} *{0} *(?:{1}|\r|$)"
 _PEEK_BYTES = 4096
 
 
-def is_table(file: Path) -> bool:
-    """Whether a file begins as Raven's or Audacity's do. BirdNET's guesses are not annotations."""
-    if file.suffix.lower() not in _SUFFIXES or ".birdnet." in file.name.lower():
-        return False
-    head = _head(file)
-    rows = [_AUDACITY_ROW.fullmatch(line) for line in head.splitlines()[:5] if "\t" in line]
-    return _is_raven(head) or any(rows)
+def among(candidates: Iterable[Path], files: Iterable[Path]) -> list[Path]:
+    """The annotation tables among `candidates`, if `files` are annotated recordings at all.
+
+    They are if any is Raven's, or is named after a recording and has rows of times. BirdNET's
+    guesses do not count.
+    """
+    texts = [
+        f for f in candidates if f.suffix.lower() in _SUFFIXES and ".birdnet." not in f.name.lower()
+    ]
+    if not texts:
+        return []
+    by_stem = _index(filter(paths.is_audio, files), lambda file: file.stem)
+    heads = {file: _head(file) for file in texts}
+    named = {file for file in texts if _named_after(file, by_stem)}
+    sure = {f for f, head in heads.items() if _is_raven(head) or (f in named and _separator(head))}
+    # Then one that is empty, unreadable or misnamed must not be passed over without a word.
+    likely = {
+        f
+        for f in texts
+        if f.suffix.lower() == ".txt" and (f in named or _separator(heads[f]) == "\t")
+    }
+    return sorted(sure | likely) if sure else []
 
 
 def read(root: Path, tables: Sequence[Path]) -> tuple[pd.DataFrame, list[str]]:
@@ -84,17 +100,6 @@ def read(root: Path, tables: Sequence[Path]) -> tuple[pd.DataFrame, list[str]]:
     return clips.drop(columns=["line", "of"], errors="ignore").reset_index(drop=True), notes
 
 
-def beside(files: Sequence[Path]) -> list[Path]:
-    """The annotation tables among `files`. An empty file is one if there are others."""
-    tables = [file for file in files if is_table(file)]
-    if not tables:
-        return []
-    by_stem = _index(filter(paths.is_audio, files), lambda file: file.stem)
-    # One that is named as a table but looks like none must be an error, not a lost recording.
-    named = [file for file in files if file.suffix.lower() == ".txt" and _key(file.stem) in by_stem]
-    return sorted({*tables, *named})
-
-
 def _head(file: Path) -> str:
     with file.open("rb") as stream:  # Its ASCII, in whichever encoding.
         return stream.read(_PEEK_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
@@ -102,6 +107,11 @@ def _head(file: Path) -> str:
 
 def _is_raven(head: str) -> bool:
     return "begin_time" in table.column(head)
+
+
+def _separator(text: str) -> str | None:
+    """What stands between two times at the start of a line: Audacity's tab, or a spreadsheet's."""
+    return next((s for s in "\t;," if re.search(_TWO_TIMES.format(_NUMBER, s), text)), None)
 
 
 def _raven(path: Path) -> tuple[list[dict[str, Any]], str | None]:
@@ -144,20 +154,24 @@ def _label_column(path: Path, cells: pd.DataFrame) -> str | None:
 
 
 def _audacity(path: Path) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = []
-    lines = table.decode(path).splitlines() if path.stat().st_size else []
-    filled = [(n, text) for n, text in enumerate(lines, 1) if text.strip("\t;, ")]
-    for line, text in filled:
-        if match := _AUDACITY_ROW.fullmatch(text):
-            start, end = _interval(path, line, match[1], match[2])
-            label = re.sub(r'^"(.*)"$', lambda quoted: quoted[1].replace('""', '"'), match[3] or "")
-            rows.append({"line": line, "label": _label(label), "start_s": start, "end_s": end})
+    text = table.decode(path) if path.stat().st_size else ""
+    separator, rows = _separator(text) or "\t", []
+    lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip('\t;," ')]
+    for number, line in lines:
+        cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]
+        timed = any(re.match(_NUMBER + r"(\s|$)", cell) for cell in cells[:2])
         # A backslash begins a label's frequencies, and a title may come before the first label.
-        elif not text.startswith("\\") and (rows or line == filled[-1][0] or text[0].isdigit()):
+        if cells[0] == "\\" or not (timed or rows or number == lines[-1][0]):
+            continue
+        if len(cells) < 2:
             raise UserError(
-                f"{path}, line {line} is not a start, an end and a label with tabs between them. "
+                f"{path}, line {number} is not a start, an end and a label with tabs between them. "
                 "Export the labels from Audacity again, or move the file away."
             )
+        start, end = _interval(path, number, *cells[:2])
+        rows.append(
+            {"line": number, "label": _label("".join(cells[2:3])), "start_s": start, "end_s": end}
+        )
     return rows
 
 

@@ -36,11 +36,11 @@ def find(data: Path) -> Listing:
         raise UserError(f"{data} does not exist. Give a folder of class folders, or a table.")
     folders = False
     if not data.is_dir():
-        marks = annotations.is_table(data)
+        marks = annotations.among([data], data.parent.iterdir())
         listing = _from_annotations(data, data.parent, [data]) if marks else _from_table(data)
     elif tables := sorted(path for path in data.iterdir() if path.name.lower() == "clips.csv"):
         listing = _from_table(tables[0])
-    elif tables := annotations.beside(files := [*walk(data)]):
+    elif tables := annotations.among(files := [*walk(data)], files):
         listing = _from_annotations(data, data, tables)
     else:
         listing, folders = _from_folders(data, files), True

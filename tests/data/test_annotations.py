@@ -29,6 +29,7 @@ def rows(data):
 @pytest.mark.parametrize(
     "name,text,encoding",
     [
+        ("a.csv", '"5e-1","1.25","007"\n1,2,=é/<', "utf-8"),
         ("a.txt", "0.5\t1.25\t007\n1\t2\t=é/<\n", "utf-8"),
         (
             "A_labels.TXT",
@@ -83,7 +84,8 @@ def test_an_empty_table_is_background_and_unnamed_labels_are_one_class(folder):
         ("a.txt", "1\t2\tx\n2\t1\tx", "a.txt, line 2: the times"),
         ("a.txt", "1\t2\tx\n2\t3\t", r"a.txt, line 2\) has no label"),
         ("a.txt", "1\t2\tx\n2 3 x", "a.txt, line 2 is not a start"),
-        ("b.txt", "1\t2\tx", "b.txt has no recording"),
+        ("a.txt", "n/a\t2\tx\n2\t3\tx", "a.txt, line 1: the times"),
+        ("b.txt", f"{HEAD}\n1\t\t1\t2\tx", "b.txt has no recording"),
         ("a.txt", HEAD, "mark no sound"),
         (
             "a.txt",
@@ -101,6 +103,11 @@ def test_a_mistake_names_its_file_row_and_cause(folder, name, text, message):
     (folder / name).write_text(text)
     with pytest.raises(UserError, match=message):
         rows(folder)
+
+
+def test_a_log_of_numbers_does_not_make_class_folders_annotated(tmp_path, write_tones):
+    (write_tones(tmp_path, clips=1) / "weather.txt").write_text("1\t20.5\n2\t21.0")
+    assert sources.find(tmp_path).clips.label.tolist() == ["high", "low"]
 
 
 def test_birdnets_folder_names(tmp_path, write_tones):
