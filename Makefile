@@ -5,7 +5,7 @@ BIN := .venv/bin
 .PHONY: demo test lint benchmark gpu
 
 demo: .venv/.has-dev
-	$(BIN)/jaxaudio train --config=thesis_raw --config.num_seeds=2 --workdir=runs/demo
+	$(BIN)/jaxaudio train --config.num_seeds=2 --config.train.updates=200 --workdir=runs/demo
 
 test: .venv/.has-dev
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)

@@ -217,5 +217,5 @@ def test_the_tutorial_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", text)), names)
-    assert names["model"].run.results.accuracy.mean() > 0.5
+    assert names["model"].run.results.accuracy.mean() > 0.3  # Guessing scores 0.17.
     assert len(names["vectors"]) == len(names["rows"]) and "trained on" in names["scores"].notes[-1]

@@ -65,7 +65,7 @@ def test_invariance_finds_its_data_and_sees_that_the_front_end_removes_gain(home
         "front end",
         "block0",
         "block1",
-        "hidden",
+        "all_bands",
         "output",
     ]
     gain = table[table.change == "gain"].set_index("stage")

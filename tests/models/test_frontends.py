@@ -25,12 +25,19 @@ def test_silence_gives_zeros():
     np.testing.assert_array_equal(Mel(48_000).apply({}, 0 * WAVE), 0)
 
 
+TESTED_ELSEWHERE = ("taps", "magnitudes", "pretrained")
+
+
 def recipe(name, **options):
     keys = {"data.sample_rate": 16_000, "frontend.name": name}
-    return config.load("default", keys | {f"frontend.{k}": value for k, value in options.items()})
+    return config.load(
+        "thesis_mel", keys | {f"frontend.{k}": value for k, value in options.items()}
+    )
 
 
-@pytest.mark.parametrize("name", models.BUILT_IN["frontend"])
+@pytest.mark.parametrize(
+    "name", [n for n in models.BUILT_IN["frontend"] if n not in TESTED_ELSEWHERE]
+)
 def test_each_front_end_pairs_with_the_network_and_has_a_finite_gradient_on_silence(name):
     fixed, shape, model = models.stages(recipe(name), 8000, 3)
     assert plan.measure(model, shape)[0] > 0

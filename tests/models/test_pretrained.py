@@ -35,7 +35,7 @@ def test_embeddings_are_the_networks_own_at_its_own_rate(path):
     got = jax.jit(pretrained.Pretrained(8000, FILE, **KEYS).apply)({}, wave)
     given = log_mel(np.pad(soxr.resample(wave, 8000, 16_000), (0, 29 * 16_000)))
     (want,) = onnxruntime.InferenceSession(path).run(
-        None, {"input_features": np.array(given)[None]}
+        [KEYS["output"]], {"input_features": np.array(given)[None]}
     )
     np.testing.assert_allclose(got[0, :, 0], want[0].mean(axis=0), atol=0.02)  # It has eight bits.
 
