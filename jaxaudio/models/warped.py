@@ -13,22 +13,25 @@ from jaxaudio.dsp import spectral
 from jaxaudio.models.frontends import unit_peak
 
 _RANGE_DB, _UNIT_DB, _CONTRAST_DB = 60.0, 15.0, 10.0
-_BREAK = 1 / 8  # Of the top frequency: where the scale turns from linear to logarithmic.
+# The scale turns from linear to logarithmic here, but from 8 to 24 times below the top.
+_CORNER_HZ, _CORNER_RATIOS = 1000.0, (8, 24)
+_BANDS_PER_OCTAVE = 20
 
 
 class Warped(nn.Module):
     """A spectrogram on a scale like the mel scale, but stretched to the top frequency.
 
-    At 16 kHz it is nearly the mel scale. At 384 kHz it spends its bands on bats, where the mel
-    scale would spend half of them on what people hear.
+    From 16 to 48 kHz it is nearly the mel scale. At 384 kHz it spends its bands on bats, where the
+    mel scale would spend half of them on what people hear.
 
     Attributes:
         hop: A window is a power of two, and at least two hops and 128 cycles of the top frequency.
+        bands: By default 20 to an octave, in eights: 64 up to 16 kHz, and 88 at 44.1 kHz.
     """
 
     sample_rate: int
     hop: int = 256
-    bands: int = 64
+    bands: int | None = None
     low_hz: float = 0.0
     high_hz: float | None = None
 
@@ -40,8 +43,9 @@ class Warped(nn.Module):
     @nn.nowrap
     def edges_hz(self) -> Float[np.ndarray, " edges"]:
         top = spectral.top_hz(self.sample_rate, self.low_hz, self.high_hz)
-        corner = _BREAK * top
-        return np.geomspace(self.low_hz + corner, top + corner, self.bands + 2) - corner
+        corner = top / np.clip(top / _CORNER_HZ, *_CORNER_RATIOS)
+        bands = self.bands or 8 * round(_BANDS_PER_OCTAVE * math.log2(1 + top / corner) / 8)
+        return np.geomspace(self.low_hz + corner, top + corner, bands + 2) - corner
 
     def __call__(self, wave: Wave) -> Float[Array, "frames bands 2"]:
         wave = wave.astype(jnp.float32)

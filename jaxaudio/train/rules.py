@@ -42,7 +42,8 @@ def follow_data(config: FrozenConfigDict, clips: pd.DataFrame) -> tuple[FrozenCo
 
     cut = annotated or bool(data.hop_seconds)
     if resolved.frontend.name in BUILT_IN["frontend"] and resolved.frontend.get("hop", 0) is None:
-        hop = np.clip(samples / 64, 64 * slowness, 256 * slowness)
+        most = 256 if rate / slowness < 32_000 else 512  # Or low sounds would share one band.
+        hop = np.clip(samples / 64, 64 * slowness, most * slowness)
         resolved.frontend.hop = int(
             max(hop, samples / (_MOST_WINDOW_FRAMES if cut else _MOST_FRAMES))
         )
