@@ -9,8 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import log_softmax
 
+from jaxaudio import api
 from jaxaudio.config import restore
+from jaxaudio.predict import stream
 from jaxaudio.studies import cells
 from jaxaudio.train import files, fit, job, ownership
 from jaxaudio.train.replica import State
@@ -88,3 +91,13 @@ def test_a_checkpoint_without_validation_logits_resumes(tmp_path):
     files.write_arrays(tmp_path / "old", arrays)
     state, seconds = fit._restore(tmp_path / "old", fresh)
     assert (state.epoch, state.params["w"].tolist(), seconds) == (7, [1, 2], 3.5)
+
+
+def test_a_stored_default_run_still_gives_its_own_held_out_logits(tmp_path, write_tones):
+    """Any change to the front end or the network would change what stored weights mean."""
+    model = api.load_run(Path(__file__).parent / "stored/v1-default", networks=1)
+    tones, tested = write_tones(tmp_path), model.run.data.path[model.run.clips("1", "test")]
+    waves = np.stack([stream.window(model, tones / path, 0.0) for path in tested])
+    np.testing.assert_allclose(
+        model.logits(waves), log_softmax(model.run.scores[0, 0], 1), atol=2e-3
+    )

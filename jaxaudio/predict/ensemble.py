@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
+from flax.errors import FlaxError
 from jaxtyping import Array, Bool, Float
 from ml_collections import FrozenConfigDict
 from scipy.special import log_softmax
@@ -83,8 +84,15 @@ def load(workdir: Path, networks: int | None = None) -> Ensemble:
     places = [run.manifest["folds"].index(name) for name in trained.fold]
     weights = [folder.read_weights(workdir, *own) for own in zip(trained.seed, places, strict=True)]
     samples = round(recipe.data.clip_seconds * recipe.data.sample_rate)
-    fixed, _, model = models.stages(recipe, samples, len(classes))
+    fixed, shape, model = models.stages(recipe, samples, len(classes))
     multi_label = run.sounds is not None
+    try:
+        jax.eval_shape(model.apply, {"params": weights[0]}, jnp.zeros((1, *shape)))
+    except FlaxError as error:
+        raise UserError(
+            f"The weights in {workdir} do not fit its model. If that or its front end is your own, "
+            "restore the version that it was trained with."
+        ) from error
 
     # A network has no say on a class that its fold had no clip of, unless none of them had.
     knows = _known(run)[places]
