@@ -9,7 +9,6 @@ from jaxaudio.cli import report
 from jaxaudio.data import dataset, lookup, synthetic
 from jaxaudio.errors import UserError
 from jaxaudio.report import invariance as reading
-from jaxaudio.studies import folder as studies
 from jaxaudio.train import devices, files, folder, job
 
 FOLDER = "invariance"
@@ -17,8 +16,6 @@ FOLDER = "invariance"
 
 def main(args: argparse.Namespace) -> int:
     devices.set_up()
-    if (args.workdir / studies.MANIFEST).exists():
-        raise UserError(f"{args.workdir} is a study. Give one of its runs, in cells/KEY/seeds*.")
     run = folder.read(args.workdir)
     trained = run.results.dropna(subset="accuracy")
     if trained.empty:

@@ -17,6 +17,7 @@ from jaxaudio.invariant import align, examples, recipe, repeats, run, signals
 
 _SILENCE = 1e-4  # Of the loudest frame's energy.
 _LEAST_PATCHES = 2
+_STEADY = 0.05  # Of a frame's SD.
 _SHORTEST_FRAMES = 132  # Of a repeat: six seconds of music.
 
 
@@ -58,6 +59,14 @@ def hear(files: Sequence[Path], workdir: Path | None) -> list[Heard]:
             )
         frames.append(signals.frames(frontend, wave))
         starts.append(start / rate)
+        # Features are taken less their mean, which would leave only rounding to match.
+        if (
+            np.quantile(np.abs(frames[-1] - np.median(frames[-1], axis=0)).max(axis=1), 0.9)
+            < _STEADY
+        ):
+            raise UserError(
+                f"{file} is almost all one steady sound. Give a recording that changes."
+            )
     if not trained:
         message = "No --run was given, so an autoencoder is trained on the input first."
         logging.getLogger(__name__).warning(message)

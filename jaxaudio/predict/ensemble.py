@@ -72,8 +72,6 @@ class Ensemble:
 
 def load(workdir: Path, networks: int | None = None) -> Ensemble:
     """Uses the first so many `networks`, or all. Those that diverged are left out."""
-    if (workdir / "study.json").exists():
-        raise UserError(f"{workdir} is a study. Give one of its runs, in cells/KEY/seeds*.")
     if networks is not None and networks < 1:
         raise UserError(f"--networks is {networks}. Give 1 or more.")
     run = folder.read(workdir)

@@ -8,13 +8,11 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
-
 from jaxaudio.data import audio
 from jaxaudio.errors import UserError
 from jaxaudio.predict.detect import Options
 from jaxaudio.predict.ensemble import Ensemble
-from jaxaudio.train import files
+from jaxaudio.train import files, ownership
 
 _ABOUT = "batch.json"
 _REMEDY = "Choose another --output; nothing was changed."
@@ -38,12 +36,7 @@ def claim(output: Path, model: Ensemble, options: Options, form: str) -> Iterato
         "run": hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()[:12],
     }
     parts = folder(output)
-    parts.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(parts / ".lock").acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise UserError(f"{output} is in use by another batch. Wait, or choose another.") from error
-    with lock:
+    with ownership.lock(parts):
         if not (parts / _ABOUT).exists():
             files.write(parts / _ABOUT, json.dumps(about).encode())
         with files.intact(parts / _ABOUT) as path:

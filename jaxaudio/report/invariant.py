@@ -1,7 +1,5 @@
 """The complex autoencoder's report, and the pictures of an alignment and of repeats."""
 
-import io
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -57,7 +55,7 @@ def alignment(found: Found) -> bytes:
     axes = _matrix(figure.subplots(), found)
     axes.plot(found.table.a_s, found.table.b_s, color="#d55e00", lw=1)
     axes.set(xlabel="A (s)", ylabel="B (s)", title=f"Confidence {found.confidence:.2f}")
-    return _png(figure)
+    return media.render(figure, "png")
 
 
 def repeats(found: Found) -> bytes:
@@ -71,7 +69,7 @@ def repeats(found: Found) -> bytes:
     )
     below.set(xlabel="Time (s)", ylabel="Pattern")
     below.yaxis.get_major_locator().set_params(integer=True, min_n_ticks=1)
-    return _png(figure)
+    return media.render(figure, "png")
 
 
 def _bases(trained: Trained) -> Figure:
@@ -99,9 +97,3 @@ def _matrix(axes: Axes, found: Found) -> Axes:
         shown, "Greys", vmin=0, vmax=1, aspect="auto", origin="lower", extent=found.extent_s
     )
     return axes
-
-
-def _png(figure: Figure) -> bytes:
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=150)
-    return buffer.getvalue()

@@ -139,9 +139,13 @@ def _normalized(wave: np.ndarray) -> np.ndarray:
 
 
 def picture(figure: Figure, kind: str) -> str:
+    return uri(f"image/{kind}", render(figure, kind))
+
+
+def render(figure: Figure, kind: str) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format=kind, dpi=150)
-    return uri(f"image/{kind}", buffer.getvalue())
+    return buffer.getvalue()
 
 
 def uri(mime: str, content: bytes) -> str:

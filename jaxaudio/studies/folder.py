@@ -14,7 +14,7 @@ from jaxaudio.studies import cells, cluster
 from jaxaudio.studies.catalogue import Plan
 from jaxaudio.train import files, ownership
 
-MANIFEST = "study.json"
+MANIFEST = ownership.STUDY
 _STUDIES = "studies"
 _TABLES = ("cells", "arms", "comparisons", "correlations", "budgets", "results")
 

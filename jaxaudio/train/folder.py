@@ -20,7 +20,7 @@ from jaxaudio.errors import UserError
 from jaxaudio.train import files, ownership
 from jaxaudio.train.job import Job
 
-MANIFEST = "run.json"
+MANIFEST = ownership.RUN
 PROGRESS = "progress"
 WEIGHTS = "weights"
 MISTAKES = "mistakes.safetensors"
@@ -109,6 +109,8 @@ def tidy(workdir: Path) -> None:
 
 def read_manifest(workdir: Path) -> dict[str, Any]:
     """Of a finished run."""
+    if (workdir / ownership.STUDY).exists():
+        raise UserError(f"{workdir} is a study. Give one of its runs, in cells/KEY/seeds*.")
     if not (workdir / MANIFEST).is_file():
         raise UserError(f"{workdir} is not a run's or a study's folder. Give its --workdir.")
     manifest = ownership.read_manifest(workdir / MANIFEST)

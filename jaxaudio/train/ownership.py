@@ -14,7 +14,7 @@ from jaxaudio.train import files
 
 FORMAT_VERSION = 1
 REPORT = "report.html"
-_MANIFESTS = ("run.json", "study.json")
+RUN, STUDY = "run.json", "study.json"
 _REMEDY = "Choose another --workdir; nothing was changed."
 
 
@@ -29,16 +29,20 @@ def claim(path: Path, manifest: dict[str, Any], owned: Iterable[str]) -> Iterato
     """
     workdir = path.parent
     _check(path, manifest, owned)
-    workdir.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = filelock.FileLock(workdir / ".lock").acquire(blocking=False)
-    except filelock.Timeout as error:
-        raise UserError(f"{workdir} is in use by another run. Wait, or choose another.") from error
-    with lock:
+    with lock(workdir):
         _check(path, manifest, owned)  # Another run may have come and gone since.
         if not path.exists():
             write_manifest(path, manifest)
         yield
+
+
+def lock(folder: Path) -> contextlib.AbstractContextManager[Any]:
+    """Makes a folder if need be, and holds it against other processes."""
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        return filelock.FileLock(folder / ".lock").acquire(blocking=False)
+    except filelock.Timeout as error:
+        raise UserError(f"{folder} is in use by another run. Wait, or choose another.") from error
 
 
 def write_manifest(path: Path, manifest: dict[str, Any]) -> None:
@@ -66,7 +70,7 @@ def _check(path: Path, manifest: dict[str, Any], owned: Iterable[str]) -> None:
     if workdir.is_file():
         raise UserError(f"{workdir} is a file, not a folder. {_REMEDY}")
     if not path.exists():
-        for name in (*_MANIFESTS, REPORT, *owned):
+        for name in (RUN, STUDY, REPORT, *owned):
             if (workdir / name).exists():
                 raise UserError(f"{workdir} already has a {name} of its own. {_REMEDY}")
         return

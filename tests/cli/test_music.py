@@ -62,10 +62,15 @@ def test_a_transposed_repeat_is_found(run, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "wave,message", [(np.zeros(80_000), "is silent"), (np.sin(np.arange(800.0)), "too short")]
+    "wave,message",
+    [
+        (np.zeros(80_000), "is silent"),
+        (np.sin(np.arange(800.0)), "is too short"),
+        (np.sin(np.arange(240_000) / 3), "is almost all one steady sound"),
+    ],
 )
-def test_silence_and_a_short_clip_get_a_message(tmp_path, capsys, wave, message):
+def test_silence_a_short_clip_and_a_steady_tone_get_a_message(tmp_path, capsys, wave, message):
     soundfile.write(file := tmp_path / "a.wav", wave, 8000)
     for command in (["align", file, file], ["repeats", file]):
         assert jaxaudio(*command, "--output", tmp_path / "a.csv") == 2
-        assert f"a.wav {'is ' * (message != 'is silent')}{message}" in capsys.readouterr().err
+        assert f"a.wav {message}" in capsys.readouterr().err
