@@ -64,9 +64,7 @@ def hear(files: Sequence[Path], workdir: Path | None) -> list[Heard]:
             np.quantile(np.abs(frames[-1] - np.median(frames[-1], axis=0)).max(axis=1), 0.9)
             < _STEADY
         ):
-            raise UserError(
-                f"{file} is almost all one steady sound. Give a recording that changes."
-            )
+            raise UserError(f"{file} is almost all one steady sound. Give one that changes.")
     if not trained:
         message = "No --run was given, so an autoencoder is trained on the input first."
         logging.getLogger(__name__).warning(message)
