@@ -152,9 +152,7 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
     )
     if config.train.epochs is None:
         count = np.mean([pieces.owner.isin(fold.train).sum() for fold in made.folds])
-        epochs = rules.epochs(
-            float(count) * (1 + len(copies)), trainer.batch_size, config.train.updates
-        )
+        epochs = rules.epochs(config, float(count) * (1 + len(copies)), trainer.batch_size)
         config = change(config, {"train.epochs": epochs})
         trainer = dataclasses.replace(trainer, epochs=trainer.pretraining + epochs)
     sides = [[side.tolist() for side in fold[1:]] for fold in made.folds]

@@ -62,9 +62,11 @@ def follow_data(config: FrozenConfigDict, clips: pd.DataFrame) -> tuple[FrozenCo
     return FrozenConfigDict(resolved), samples
 
 
-def epochs(train_clips: float, batch_size: int, updates: int | None) -> int:
-    """Enough for so many `updates` on 300 clips. Four times the clips get twice as many."""
-    total = (updates or _UPDATES) * min(math.sqrt(train_clips / _AT_CLIPS), _MOST_GROWTH)
+def epochs(config: FrozenConfigDict, train_clips: float, batch_size: int) -> int:
+    """Enough for `train.updates` on 300 clips. Four times the clips get twice as many."""
+    hop_s, seconds = config.data.hop_seconds, config.data.clip_seconds
+    distinct = train_clips * min((hop_s or seconds) / seconds, 1)  # Overlap is no new sound.
+    total = (config.train.updates or _UPDATES) * min(math.sqrt(distinct / _AT_CLIPS), _MOST_GROWTH)
     return max(round(total / math.ceil(train_clips / batch_size)), _LEAST_EPOCHS)
 
 
