@@ -155,7 +155,8 @@ def _label_column(path: Path, cells: pd.DataFrame) -> str | None:
 
 def _audacity(path: Path) -> list[dict[str, Any]]:
     text = table.decode(path) if path.stat().st_size else ""
-    separator, rows = _separator(text) or "\t", []
+    separator = _separator(text) or "\t"
+    rows: list[dict[str, Any]] = []
     lines = [(n, line) for n, line in enumerate(text.splitlines(), 1) if line.strip('\t;," ')]
     for number, line in lines:
         cells = [cell.strip() for cell in next(csv.reader([line], delimiter=separator))]

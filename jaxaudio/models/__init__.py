@@ -1,11 +1,14 @@
 """Linen modules, and their construction from a config."""
 
+import functools
 import pkgutil
+from collections.abc import Callable
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 from ml_collections import FrozenConfigDict
 
@@ -93,16 +96,24 @@ def classifier(config: FrozenConfigDict, num_classes: int) -> nn.Module:
 def inspect_frontend(config: FrozenConfigDict, samples: int) -> tuple[tuple[int, ...], bool]:
     """The shape that the front end makes of a clip of `samples` samples, and whether it learns."""
     module, wave = frontend(config), jax.ShapeDtypeStruct((samples,), jnp.float32)
+    if isinstance(module, Pretrained):
+        return module.shape(samples), False
     try:
         output, variables = jax.eval_shape(module.init_with_output, jax.random.PRNGKey(0), wave)
-    except UserError:
-        raise
     except ValueError as error:
         message = f"In config.frontend ({config.frontend.name}), {error}"
         if isinstance(error, WindowTooLong):
             raise InputTooSmall(f"{message} Or raise config.data.clip_seconds.") from error
         raise UserError(message) from error
     return output.shape, "params" in variables
+
+
+def featurizer(fixed: nn.Module) -> Callable[[Any], Any]:
+    """A front end without weights as a function of a batch of waves, jitted if it can be."""
+    apply = functools.partial(fixed.apply, {})
+    if isinstance(fixed, Pretrained):
+        return lambda waves: np.array([*map(apply, waves)])
+    return jax.jit(jax.vmap(apply))
 
 
 def stages(

@@ -2,18 +2,19 @@
 
 import functools
 import importlib
+import math
 import pkgutil
 import threading
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 import numpy as np
 import soxr
-from jaxtyping import Array, Float
+from jaxtyping import Float
 
 from jaxaudio.augment.waveform import Wave
 from jaxaudio.errors import UserError
@@ -25,6 +26,8 @@ Network = Callable[[np.ndarray], np.ndarray]
 
 class Pretrained(nn.Module):
     """One embedding for each stretch of the clip that the network takes at once.
+
+    It cannot be part of a jitted program. Callbacks from one deadlock when they fill all cores.
 
     Attributes:
         file: A path, a folder with one such file, or hf://OWNER/NAME/FILE on Hugging Face.
@@ -41,19 +44,27 @@ class Pretrained(nn.Module):
     output: str = "embedding"
     prepare: str = ""
 
-    def __call__(self, wave: Wave) -> Float[Array, "stretches dimensions 1"]:
-        # A last stretch that would be almost all padding is not worth its share of the mean.
-        count = max(int(np.ceil(len(wave) / self.sample_rate / self.seconds - 0.01)), 1)
-        embed = _embedder(self.file, self.output, self.prepare, round(self.seconds * self.rate))
-        shape = jax.ShapeDtypeStruct((count, embed.dimensions, 1), jnp.float32)
+    def __call__(self, wave: Wave | np.ndarray) -> Float[np.ndarray, "stretches dimensions 1"]:
+        if isinstance(wave, jax.core.Tracer):
+            raise UserError(
+                "A pretrained front end runs outside JAX, so it suits neither invariance nor "
+                "online augmentation of the waveform. For copies, use config.augment.expand."
+            )
+        embed, count = self._embedder(), self.shape(len(wave))[0]
+        samples = soxr.resample(np.asarray(wave), self.sample_rate, self.rate)
+        samples = np.pad(samples, (0, max(embed.samples - len(samples), 0)))
+        starts = np.linspace(0, len(samples) - embed.samples, count).astype(int)
+        return np.stack([embed(samples[i : i + embed.samples]) for i in starts])[..., None]
 
-        def on_host(given: Array) -> np.ndarray:
-            wave = soxr.resample(np.asarray(given), self.sample_rate, self.rate)
-            wave = np.pad(wave, (0, max(embed.samples - len(wave), 0)))
-            starts = np.linspace(0, len(wave) - embed.samples, count).astype(int)
-            return np.stack([embed(wave[i : i + embed.samples]) for i in starts])[..., None]
+    @nn.nowrap
+    def shape(self, samples: int) -> tuple[int, int, int]:
+        # A last stretch that would hardly differ from the one before is not worth its time.
+        count = max(math.ceil(samples / self.sample_rate / self.seconds - 0.01), 1)
+        return count, self._embedder().dimensions, 1
 
-        return jax.pure_callback(on_host, shape, wave, vmap_method="sequential")
+    @nn.nowrap
+    def _embedder(self) -> "_Embedder":
+        return _open(self.file, self.output, self.prepare, round(self.seconds * self.rate))
 
 
 @functools.cache
@@ -88,8 +99,7 @@ class _Embedder:
         self.samples, self.own = samples, threading.local()
         try:
             self.prepare = pkgutil.resolve_name(prepare) if prepare else np.asarray
-            with jax.ensure_compile_time_eval():  # `prepare` may use JAX, which may be tracing.
-                self.dimensions = len(self(np.zeros(samples, np.float32)))
+            self.dimensions = len(self(np.zeros(samples, np.float32)))
         except UserError:
             raise
         except Exception as error:  # So do the two runtimes.
@@ -105,7 +115,7 @@ class _Embedder:
         return made.reshape(-1, made.shape[-1]).mean(axis=0, dtype=np.float32)
 
 
-_embedder = functools.cache(_Embedder)
+_open = functools.cache(_Embedder)
 
 
 def _onnx(path: Path, output: str) -> Network:
@@ -120,9 +130,10 @@ def _onnx(path: Path, output: str) -> Network:
 
 def _tflite(path: Path, output: str) -> Network:
     # An embedding is often no output, but a tensor on the way to one.
-    interpreter = _extra("ai_edge_litert.interpreter").Interpreter(
-        str(path), experimental_preserve_all_tensors=True
-    )
+    with warnings.catch_warnings(action="ignore"):  # That keeping them all takes memory.
+        interpreter = _extra("ai_edge_litert.interpreter").Interpreter(
+            str(path), experimental_preserve_all_tensors=True
+        )
     interpreter.allocate_tensors()
     places = {tensor["name"]: tensor["index"] for tensor in interpreter.get_tensor_details()}
     if output not in places:

@@ -97,16 +97,24 @@ def load(workdir: Path, networks: int | None = None) -> Ensemble:
     votes = knows | ~knows.any(axis=0)
     shares = (votes / votes.sum(axis=0)).astype(np.float32)
 
-    def logits(stacked: Any, waves: Array) -> Array:
-        x = jax.vmap(functools.partial(fixed.apply, {}))(waves)
+    def logits(stacked: Any, x: Array) -> Array:
         each = jax.lax.map(lambda params: model.apply({"params": params}, x), stacked)
         return ((each if multi_label else nn.log_softmax(each)) * shares[:, None]).sum(axis=0)
 
-    def embeddings(params: Any, waves: Array) -> Array:
-        return _last_input(model, params, jax.vmap(functools.partial(fixed.apply, {}))(waves))
-
     batch = int(np.clip(_BATCH_SAMPLES // samples, 1, _MOST_WINDOWS))
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *weights)
+    features = models.featurizer(fixed)
+
+    def of_waves(function: Callable[..., Array], params: Any) -> Callable[[Waves], np.ndarray]:
+        jitted, params = jax.jit(function), jax.device_put(params)
+
+        def call(waves: Waves) -> np.ndarray:
+            # Padded, so that one compiled program serves any number of windows.
+            whole = np.pad(waves, ((0, batch - len(waves)), (0, 0)))
+            return np.asarray(jitted(params, features(whole)))[: len(waves)]
+
+        return call
+
     return Ensemble(
         workdir,
         run,
@@ -114,22 +122,9 @@ def load(workdir: Path, networks: int | None = None) -> Ensemble:
         len(weights),
         *_calibrate(run),
         batch,
-        _padded(logits, stacked, batch),
-        _padded(embeddings, weights[0], batch),
+        of_waves(logits, stacked),
+        of_waves(functools.partial(_last_input, model), weights[0]),
     )
-
-
-def _padded(
-    function: Callable[..., Array], params: Any, batch: int
-) -> Callable[[Waves], np.ndarray]:
-    """One compiled program for any number of windows up to `batch`."""
-    jitted, params = jax.jit(function), jax.device_put(params)
-
-    def call(waves: Waves) -> np.ndarray:
-        whole = np.pad(waves, ((0, batch - len(waves)), (0, 0))) if len(waves) < batch else waves
-        return np.asarray(jitted(params, whole))[: len(waves)]
-
-    return call
 
 
 def _last_input(model: nn.Module, params: Any, x: Any) -> Float[Array, "batch dimensions"]:

@@ -151,10 +151,10 @@ def expand(
     if type(frontend) is Raw:  # A second file would hold the same samples.
         features = waves[..., None]
     else:
-        apply = jax.jit(frontend.apply)
-        shape = apply.eval_shape({}, waves[0]).shape
+        apply = models.featurizer(frontend)
+        shape = apply(waves[:1]).shape[1:]
         features = _each_clip(
-            "The clips' features", len(waves), shape, lambda i: apply({}, waves[i])
+            "The clips' features", len(waves), shape, lambda i: apply(waves[i : i + 1])
         )
     labels, shares = jax.tree.map(lambda each: each[sources], (clips.labels, clips.shares))
     return Clips(features, labels, waves if keep_waves else None, shares), grown

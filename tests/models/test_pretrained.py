@@ -7,6 +7,7 @@ import onnxruntime
 import pytest
 import soxr
 
+from jaxaudio import models
 from jaxaudio.dsp import spectral
 from jaxaudio.errors import UserError
 from jaxaudio.models import pretrained
@@ -32,12 +33,17 @@ def path():
 
 def test_embeddings_are_the_networks_own_at_its_own_rate(path):
     wave = np.random.default_rng(0).standard_normal(8000).astype(np.float32)
-    got = jax.jit(pretrained.Pretrained(8000, FILE, **KEYS).apply)({}, wave)
+    got = models.featurizer(pretrained.Pretrained(8000, FILE, **KEYS))(wave[None])[0]
     given = log_mel(np.pad(soxr.resample(wave, 8000, 16_000), (0, 29 * 16_000)))
     (want,) = onnxruntime.InferenceSession(path).run(
         [KEYS["output"]], {"input_features": np.array(given)[None]}
     )
     np.testing.assert_allclose(got[0, :, 0], want[0].mean(axis=0), atol=0.02)  # It has eight bits.
+
+
+def test_it_is_never_called_back_from_a_program_where_it_could_deadlock():
+    with pytest.raises(UserError, match="runs outside JAX"):
+        jax.jit(pretrained.Pretrained(8000).apply)({}, jnp.zeros(9))
 
 
 def test_a_wrong_output_names_the_right_ones(path):
