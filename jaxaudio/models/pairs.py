@@ -70,9 +70,11 @@ class Octaves(nn.Module):
     @nn.nowrap
     def standardize(self, power: Float[Array, "frames bands"]) -> Float[Array, "frames bands"]:
         """A frame far below the loudest fades to 0, instead of being raised to their level."""
-        x = (jnp.maximum(power, 0) / (power.max() + 1e-30) + _FLOOR**2) ** (self.exponent / 2)
+        x = (jnp.maximum(power, 0) / (jax.lax.stop_gradient(power.max()) + 1e-20) + _FLOOR**2) ** (
+            self.exponent / 2
+        )
         return (x - x.mean(axis=1, keepdims=True)) / (
-            x.std(axis=1, keepdims=True) + _FLOOR**self.exponent / 4
+            spectral.root(x.var(axis=1, keepdims=True)) + _FLOOR**self.exponent / 4
         )
 
 

@@ -147,9 +147,10 @@ def test_help_imports_nothing_heavy():
 
 def test_the_synthetic_calls_need_training(tmp_path):
     calls, scores = synthetic.animal_calls(tmp_path / "calls"), []
-    for rate in (0, 1e-3):
+    for rate, epochs in [(0, 1), (1e-3, 50)]:
         workdir = tmp_path / str(rate)
         options = "--config=thesis_raw", "--config.num_seeds=1", "--config.data.num_folds=2"
+        options += (f"--config.train.epochs={epochs}",)
         jaxaudio(
             "train", calls, *options, f"--config.train.learning_rate={rate}", "--workdir", workdir
         )

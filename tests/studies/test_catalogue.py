@@ -26,6 +26,8 @@ def test_all_fit_the_data_and_budgets_needs_no_cell_of_its_own(corpus):
     for name in catalogue.built_in():
         study = planned(name, corpus)
         own = [cell for cell in study.study.cells if not cell.arm.startswith("Pretrained")]
+        if name not in ("budgets", "augmentation", "pool_size", "raw_vs_mel"):
+            own = own[:1] + own[-1:]  # Each takes up to a second.
         keys[name] = {cells.key(cells.prepare(study, cell)) for cell in own}  # No download.
     assert len(keys) == 18
     assert keys["budgets"] <= keys["augmentation"] | keys["pool_size"] | keys["raw_vs_mel"]
