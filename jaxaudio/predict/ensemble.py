@@ -37,7 +37,6 @@ class Ensemble:
         embeddings: Likewise, to what the first network's last layer is given.
     """
 
-    workdir: Path
     run: folder.Run
     config: FrozenConfigDict
     networks: int
@@ -53,7 +52,11 @@ class Ensemble:
 
     @property
     def samples(self) -> int:
-        return round(self.config.data.clip_seconds * self.config.data.sample_rate)
+        return self.length(self.config.data.sample_rate)
+
+    def length(self, sample_rate: int) -> int:
+        """Of a window, in a recording's own samples."""
+        return max(round(self.config.data.clip_seconds * sample_rate), 1)
 
     def scores(self, waves: Waves) -> Float[np.ndarray, "windows classes"]:
         return self.calibrate(self.logits(waves))
@@ -93,7 +96,8 @@ def load(workdir: Path, networks: int | None = None) -> Ensemble:
         ) from error
 
     # A network has no say on a class that its fold had no clip of, unless none of them had.
-    knows = _known(run)[places]
+    known = _known(run)
+    knows = known[places]
     votes = knows | ~knows.any(axis=0)
     shares = (votes / votes.sum(axis=0)).astype(np.float32)
 
@@ -116,11 +120,10 @@ def load(workdir: Path, networks: int | None = None) -> Ensemble:
         return call
 
     return Ensemble(
-        workdir,
         run,
         recipe,
         len(weights),
-        *_calibrate(run),
+        *_calibrate(run, known),
         batch,
         of_waves(logits, stacked),
         of_waves(functools.partial(_last_input, model), weights[0]),
@@ -146,11 +149,13 @@ def _known(run: folder.Run) -> Bool[np.ndarray, "folds classes"]:
     )
 
 
-def _calibrate(run: folder.Run) -> tuple[calibration.Calibration, pd.Series]:
+def _calibrate(
+    run: folder.Run, known: Bool[np.ndarray, "folds classes"]
+) -> tuple[calibration.Calibration, pd.Series]:
     """On each clip's mean over the networks that never heard it, if they knew its classes."""
     classes, multi_label = run.manifest["classes"], run.sounds is not None
     parts = [(np.zeros((0, len(classes))), run.truth[:0])]
-    for place, (name, knows) in enumerate(zip(run.manifest["folds"], _known(run), strict=True)):
+    for place, (name, knows) in enumerate(zip(run.manifest["folds"], known, strict=True)):
         if own := [x for (_, fold), x in run.scores.items() if fold == place]:
             mean = np.mean(own if multi_label else log_softmax(own, axis=-1), axis=0)
             truth = run.truth[run.clips(name, "test")]

@@ -56,7 +56,6 @@ def check(output: Path, targets: Iterable[Path]) -> None:
 
 def write(output: Path, path: Path, texts: Iterable[str]) -> None:
     check(output, [path])
-    path.parent.mkdir(parents=True, exist_ok=True)
     digest = hashlib.sha256()
     with files.writing(path) as stream:
         for text in texts:

@@ -70,7 +70,7 @@ def apply(
     def work(block: Block) -> Block:
         return block._replace(values=function(conform(model, block.values, sample_rate)))
 
-    length = max(round(model.config.data.clip_seconds * sample_rate), 1)
+    length = model.length(sample_rate)
     with contextlib.closing(audio.blocks(file)) as parts:
         hop = max(hop_s * sample_rate, 1.0)
         yield from parallel.each(work, windows(parts, length=length, hop=hop, batch=model.batch))
@@ -82,7 +82,7 @@ def window(model: Ensemble, file: Path, start_s: float) -> Float[np.ndarray, " s
         rate, frames, _ = audio.header(file)
         if not 0 <= start_s < frames / rate:
             raise UserError(f"lasts {frames / rate:g} s, so nothing starts at {start_s:g} s.")
-        start, length = int(start_s * rate), max(round(model.config.data.clip_seconds * rate), 1)
+        start, length = int(start_s * rate), model.length(rate)
         return conform(model, audio.read(file, start, start + length)[None], rate)[0]
 
 
