@@ -1,5 +1,6 @@
 # Each target creates the environment that it needs, in .venv.
 PYTHON ?= python3
+TESTS ?= not slow
 BIN := .venv/bin
 
 .PHONY: demo test lint benchmark gpu
@@ -8,7 +9,7 @@ demo: .venv/.has-dev
 	$(BIN)/jaxaudio train --config.num_seeds=2 --config.train.updates=200 --workdir=runs/demo
 
 test: .venv/.has-dev
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile -m '$(TESTS)' $(ARGS)
 
 lint: .venv/.has-dev
 	$(BIN)/ruff check .

@@ -11,4 +11,5 @@ from jaxaudio.configs import pretrained
 def get_config() -> ConfigDict:
     config = pretrained.get_config()
     config.frontend.update(file="", rate=48_000, seconds=3.0, output="model/GLOBAL_AVG_POOL/Mean")
+    del config.frontend.peak  # BirdNET scales its input itself.
     return config

@@ -17,6 +17,7 @@ def get_config() -> ConfigDict:
             rate=32_000,
             seconds=5.0,
             output="embedding",
+            peak=0.25,  # As Perch's makers scale each window.
         )
     )
     config.model = ConfigDict(dict(name="linear"))

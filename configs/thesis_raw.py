@@ -15,6 +15,7 @@ def get_config() -> ConfigDict:
     config.data = ConfigDict()
     config.data.clip_seconds = placeholder(float)  # Follows the data unless set.
     config.data.sample_rate = placeholder(int)  # Likewise.
+    config.data.channel = placeholder(int)  # If set, the only channel to listen to, from 1.
     config.data.hop_seconds = placeholder(float)  # If set, rows are intervals, to cut into windows.
     config.data.smoothing_seconds = placeholder(tuple)  # Of their scores; validation picks one.
     config.data.by_overlap = placeholder(bool)  # Whether a window has more than its middle's label.

@@ -1,14 +1,10 @@
 """Finds a recipe, applies overrides to it, and checks its values."""
 
 import ast
-import contextlib
 import copy
 import dataclasses
 import difflib
-import hashlib
 import importlib
-import inspect
-import math
 import pkgutil
 import re
 import runpy
@@ -21,54 +17,14 @@ from typing import Any
 from flax.traverse_util import flatten_dict
 from ml_collections import ConfigDict, FrozenConfigDict
 
-from jaxaudio import configs
+from jaxaudio import configs, limits
 from jaxaudio.augment import catalogue, policy
 from jaxaudio.configs import thesis_raw
 from jaxaudio.errors import UserError, raise_all
-from jaxaudio.models import BUILT_IN
-from jaxaudio.train import optimizers
+from jaxaudio.models import AUTOENCODER, BUILT_IN
 
 _PART = r"(frontend|model|augment\.\w+)"
 _GIVEN = ("sample_rate", "num_classes", "form", "name", "parent")  # Fields that are not options.
-# Inclusive. The upper ends are far beyond real use; they turn a typo into a quick refusal.
-_RANGES = {
-    "num_seeds": (1, 10_000),
-    "first_seed": (0, 2**30),
-    "data.clip_seconds": (1e-4, 3600),
-    "data.sample_rate": (1, 2_000_000),
-    "data.hop_seconds": (1e-4, 3600),
-    "data.num_folds": (2, 1000),
-    "data.validation_fraction": (0, 0.5),
-    "data.train_fraction": (1e-6, 1),
-    "augment.probability": (0, 1),
-    "frontend.n_fft": (2, 2**16),
-    "frontend.hop": (1, 2**16),
-    "frontend.bands": (1, 4096),
-    "frontend.bins_per_octave": (1, 192),
-    "frontend.time_constant_s": (1e-4, 3600),
-    "frontend.octaves": (1, 12),
-    "frontend.exponent": (0.01, 2),
-    "frontend.bases": (1, 4096),
-    "frontend.layers": (1, 2),
-    "frontend.window": (4, 2**16),
-    "frontend.stride": (1, 2**16),
-    "frontend.second_window": (2, 1024),
-    "frontend.frames": (1, 2**16),
-    "frontend.mel_bands": (1, 4096),
-    "model.depth": (0, 100),
-    "model.pool": (1, 4096),
-    "model.unpooled": (0, 100),
-    "model.dilated": (0, 16),
-    "model.width": (1, 4096),
-    "model.dropout": (0, 0.99),
-    "train.updates": (1, 1_000_000),
-    "train.balance": (0, 1),
-    "train.label_smoothing": (0, 0.49),
-    "train.pretrain_epochs": (0, 100_000),
-    "train.epochs": (1, 100_000),
-    "train.batch_size": (1, 1_000_000),
-    "train.learning_rate": (0, math.inf),
-}
 
 
 def load(name: str, overrides: Mapping[str, Any] | None = None) -> FrozenConfigDict:
@@ -76,11 +32,15 @@ def load(name: str, overrides: Mapping[str, Any] | None = None) -> FrozenConfigD
 
     Overrides may be given as text, as on the command line.
     """
-    return change(_recipe(name), overrides or {})
+    return _checked(_changed(_recipe(name), overrides or {}), {})
 
 
 def change(base: ConfigDict, overrides: Mapping[str, Any]) -> FrozenConfigDict:
-    """A checked copy. A dictionary replaces a whole front end, model or augmentation."""
+    """Returns a copy whose changes are checked. A dictionary replaces a whole section."""
+    return _checked(_changed(base, overrides), flatten(base.to_dict()))
+
+
+def _changed(base: ConfigDict, overrides: Mapping[str, Any]) -> ConfigDict:
     config = copy.deepcopy(ConfigDict(base))
     # Names first, since they decide which other keys there are.
     for key, value in sorted(overrides.items(), key=lambda item: not item[0].endswith(".name")):
@@ -88,24 +48,19 @@ def change(base: ConfigDict, overrides: Mapping[str, Any]) -> FrozenConfigDict:
             _define(config, [match[1]])
         _override(config, key, value)
     _define(config, policy.names(f"{config.augment.expand},{config.augment.online}"))
+    return config
+
+
+def _checked(config: ConfigDict, before: Mapping[str, Any]) -> FrozenConfigDict:
+    """Refuses values that are out of range, but not those that it had `before`."""
+    values = flatten(config.to_dict())
     # A front end or model of the user's own may mean anything by its keys.
-    own = tuple(f"{s}." for s, known in BUILT_IN.items() if config[s].name not in known)
-    values = {k: value for k, value in flatten(config.to_dict()).items() if not k.startswith(own)}
-    raise_all(
-        [
-            f"config.{key} is {value}. Set it between {low} and {high}."
-            for key, (low, high) in _RANGES.items()
-            if (value := values.get(key)) is not None and not low <= value <= high
-        ]
+    own = tuple(
+        f"{s}." for s in BUILT_IN if config[s].get("name") not in [*BUILT_IN[s], AUTOENCODER]
     )
-    if not all(
-        type(s) in (int, float) and 0 <= s <= 600 for s in config.data.smoothing_seconds or ()
-    ):
-        raise UserError("config.data.smoothing_seconds must be numbers between 0 and 600.")
-    if values["train.dtype"] not in (None, "float32", "bfloat16"):
-        raise UserError(f"config.train.dtype is {config.train.dtype}. Use float32 or bfloat16.")
-    if config.train.optimizer not in (None, *optimizers.NAMES):
-        raise UserError(f"config.train.optimizer is {config.train.optimizer}. Use adam or muon.")
+    new = {key: value for key, value in values.items() if repr(value) != repr(before.get(key))}
+    judged = {key: value for key, value in new.items() if not key.startswith(own)}
+    raise_all([*limits.problems(judged, values)])
     return FrozenConfigDict(config)
 
 
@@ -115,24 +70,13 @@ def _define(config: ConfigDict, names: Collection[str]) -> None:
 
 
 def restore(stored: dict[str, Any]) -> FrozenConfigDict:
-    """The config in a run's manifest."""
+    """Returns a manifest's config. To build any of it, go through `own_code.stored_config`."""
     return change(_with_unset_keys(ConfigDict(FrozenConfigDict(stored))), {})
 
 
 def flatten(config: dict[str, Any]) -> dict[str, Any]:
     """A nested dictionary's values by dotted key."""
     return flatten_dict(config, sep=".")
-
-
-def own_code(config: FrozenConfigDict) -> list[str]:
-    """Digests of the user's modules that the config names: editing one makes it another run."""
-    digests = []
-    for value in flatten(config.to_dict()).values():
-        if match := re.fullmatch(r"(?!jaxaudio\.)([\w.]+):[\w.]+", str(value)):
-            with contextlib.suppress(ImportError, TypeError):  # Just text with a colon.
-                path = Path(inspect.getfile(importlib.import_module(match[1])))
-                digests.append(hashlib.sha256(path.read_bytes()).hexdigest())
-    return sorted(digests)
 
 
 def run_file(path: Path) -> dict[str, Any]:
@@ -229,7 +173,7 @@ def _override(config: ConfigDict, key: str, value: Any) -> None:
     kind = section.get_type(leaf) if key in known else options[key]
     try:
         section[leaf] = _parse(value, kind) if isinstance(value, str) else value
-    except (ValueError, TypeError, SyntaxError, KeyError) as error:
+    except (ValueError, TypeError, SyntaxError, KeyError, OverflowError) as error:
         raise UserError(
             f"config.{key} cannot be {value!r}. Give a value of type {kind.__name__}."
         ) from error

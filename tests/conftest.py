@@ -1,15 +1,20 @@
 import os
+import tempfile
 from pathlib import Path
 
+import huggingface_hub
 import jax
 import numpy as np
 import pytest
 import soundfile
 
+from tests import networks
+
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_default_matmul_precision", "highest")  # A GPU's default has fewer bits.
 # Not the user's own cache, but one that lasts, since compiling is most of the tests' time.
 os.environ.setdefault("JAXAUDIO_CACHE", str(Path(__file__).parents[1] / ".pytest_cache/jaxaudio"))
+os.environ["XDG_CONFIG_HOME"] = tempfile.mkdtemp()  # Where the code that a user trusts is noted.
 
 
 @pytest.fixture(scope="session")
@@ -25,8 +30,8 @@ def real_data():
 def write_tones():
     """Writes class folders of noisy tones, one pitch to a class, that a small network can learn."""
 
-    def write(folder, labels=("high", "low"), clips=10, noise=0.1):
-        rng, t = np.random.default_rng(0), np.arange(800) / 8000
+    def write(folder, labels=("high", "low"), clips=10, noise=0.1, samples=800):
+        rng, t = np.random.default_rng(0), np.arange(samples) / 8000
         for k, label in enumerate(labels):
             (folder / label).mkdir(parents=True)
             for i in range(clips):
@@ -36,3 +41,11 @@ def write_tones():
         return folder
 
     return write
+
+
+@pytest.fixture
+def hub(tmp_path_factory, monkeypatch):
+    """Stands in for Hugging Face, with a tiny network that takes what Perch does."""
+    file = tmp_path_factory.getbasetemp() / "hub/snapshots" / ("a" * 40) / "perch_v2.onnx"
+    networks.write_onnx(file, 160_000)
+    monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: str(file))

@@ -23,5 +23,9 @@ SECTIONS = {
     "mask_bands": _section("image:mask_bands", 0.0, 0.15, **_ALWAYS),
     "mixup": _section("mixing:mixup", 0.4, mixes=True, **_ALWAYS),
 }
+_OF_THE_THESIS = ("time", "pitch", "uniform", "gaussian", "snr")
+FUNCTIONS = {section["function"] for section in SECTIONS.values()} | {
+    f"jaxaudio.augment.waveform:{name}" for name in _OF_THE_THESIS
+}
 # What any section may have, and the policy reads instead of its function.
 COMMON = {"probability": float, "classes": str, "on": str, "mixes": bool}

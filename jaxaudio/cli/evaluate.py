@@ -5,15 +5,16 @@ import argparse
 from jaxaudio.data import dataset, lookup
 from jaxaudio.predict import ensemble, evaluation
 from jaxaudio.report import summary
-from jaxaudio.train import devices, files
+from jaxaudio.storage import files
+from jaxaudio.train import devices
 
 
 def main(args: argparse.Namespace) -> int:
     devices.set_up()
     files.check_new(args.output)
-    model = ensemble.load(args.workdir, args.networks)
-    corpus = dataset.Corpus(lookup.listing(args.data, args.source))
-    found = evaluation.evaluate(model, corpus)
+    model = ensemble.load(args.workdir, args.networks, args.trust)
+    corpus = dataset.Corpus(lookup.listing(args.data, args.source, args.read_as))
+    found = evaluation.evaluate(model, corpus, args.channel)
     if args.output:
         files.write_table(args.output, found.predictions)
 

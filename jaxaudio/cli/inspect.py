@@ -4,38 +4,54 @@ import argparse
 import hashlib
 import json
 import os
+import tempfile
+from pathlib import Path
 
-from jaxaudio import cache
 from jaxaudio.data import inspection, lookup
 from jaxaudio.report import review, summary
-from jaxaudio.train import files
+from jaxaudio.storage import cache, files
 
 _MOST_LISTED = 30
 
 
 def main(args: argparse.Namespace) -> int:
     files.check_new(args.output)
-    listing = lookup.listing(args.data, args.source)
+    listing = lookup.listing(args.data, args.source, args.read_as)
     found = inspection.inspect(listing)
-    name = hashlib.sha256(os.fsencode(listing.source)).hexdigest()[:12]
-    page = args.output or cache.folder() / "pages" / f"{name}.html"
-    if args.output or not args.json:
-        files.write(page, review.inspection(found).encode())
-    if args.json:
-        described = {
-            "clips": len(listing.clips),
-            "classes": found.classes.clips.to_dict(),
-            "problems": found.problems.to_dict("records"),
-            "notes": found.notes,
-        }
-        print(json.dumps(described, indent=2))
-        return 0
-
-    print(f"{found.name}: {len(listing.clips)} clips.\n{summary.columns(found.classes)}")
-    for note in found.notes:
-        print(f"Note: {note}")
-    print(f"Problems: {len(found.problems) or 'none found'}.")
-    for row in found.problems[:_MOST_LISTED].itertuples():
-        print(f"  {row.path} {row.problem}")
-    print(f"All of it, with examples: {page.resolve()}")
+    print(_as_json(found) if args.json else _as_text(found))
+    if args.output:
+        files.write(page := args.output, review.inspection(found).encode())
+    elif not args.json:
+        page = _keep(review.inspection(found).encode(), listing.source)
+    if not args.json:
+        print(f"All of it, with examples: {page.resolve()}")
     return 0
+
+
+def _as_json(found: inspection.Inspection) -> str:
+    described = {
+        "clips": int(found.classes.clips.sum()),
+        "classes": found.classes.clips.to_dict(),
+        "problems": found.problems.to_dict("records"),
+        "notes": found.notes,
+        "left_out": found.left_out,
+    }
+    return json.dumps(described, indent=2)
+
+
+def _as_text(found: inspection.Inspection) -> str:
+    lines = [f"{found.name}: {found.classes.clips.sum()} clips.", summary.columns(found.classes)]
+    lines += [f"Note: {note}" for note in found.notes]
+    lines.append(f"Problems: {len(found.problems) or 'none found'}.")
+    lines += [f"  {row.path} {row.problem}" for row in found.problems[:_MOST_LISTED].itertuples()]
+    return "\n".join(lines)
+
+
+def _keep(page: bytes, source: Path) -> Path:
+    """Writes a page to the cache, or else to a temporary folder that outlasts the command."""
+    name = f"{hashlib.sha256(os.fsencode(source)).hexdigest()[:12]}.html"
+    try:
+        files.write(path := cache.home() / "pages" / name, page)
+    except OSError:
+        files.write(path := Path(tempfile.mkdtemp(prefix="jaxaudio-"), name), page)
+    return path

@@ -3,45 +3,60 @@
 import argparse
 from pathlib import Path
 
-from jaxaudio import config
+import numpy as np
+
 from jaxaudio.analysis import invariance
 from jaxaudio.cli import report
 from jaxaudio.data import dataset, lookup, synthetic
 from jaxaudio.errors import UserError
 from jaxaudio.report import invariance as reading
-from jaxaudio.train import devices, files, folder, job
+from jaxaudio.storage import files, runs
+from jaxaudio.train import devices, job, own_code
 
 FOLDER = "invariance"
 
 
 def main(args: argparse.Namespace) -> int:
     devices.set_up()
-    run = folder.read(args.workdir)
+    run = runs.read(args.workdir)
     trained = run.results.dropna(subset="accuracy")
     if trained.empty:
         raise UserError(f"Every network in {args.workdir} diverged. Train again.")
+    recipe = own_code.stored_config(args.workdir, run.manifest, args.trust, own_code.ALL_PARTS)
+    own_code.check_unchanged(args.workdir, run, recipe)
     if not (args.data or args.source):
         args.data = _stored_data(run, args.workdir)
-    corpus = dataset.Corpus(lookup.listing(args.data, args.source))
-    ready = job.prepare(config.restore(run.manifest["config"]), corpus)
-    if ready.fingerprint != run.manifest["fingerprint"]:
+    corpus = dataset.Corpus(lookup.listing(args.data, args.source, args.read_as))
+    ready = job.prepare(recipe, corpus)
+    if not _has_the_clips(ready, run):
         raise UserError(
-            f"{args.data} is not the data that {args.workdir} was trained on, or your own model "
-            "has changed since. Give the same data after the folder."
+            f"{args.data} is not the data that {args.workdir} was trained on. Give the same data "
+            "after the folder."
         )
 
     seed, name = int(trained.seed.iloc[0]), trained.fold.iloc[0]
     fold = run.manifest["folds"].index(name)
-    tables = invariance.measure(ready, fold, folder.read_weights(args.workdir, seed, fold))
+    tables = invariance.measure(ready, fold, runs.read_weights(args.workdir, seed, fold))
     for table_name, table in tables.items():
         files.write_table(args.workdir / FOLDER / f"{table_name}.csv", table)
     about = f"{len(invariance.sample(ready, fold))} training clips, in seed {seed} of fold {name}"
-    text = "\n".join([f"{ready.name}: {about}.", *reading.sentences(**tables)])
+    notes = [f"Note: {note}" for note in corpus.notes]
+    text = "\n".join([f"{ready.name}: {about}.", *reading.sentences(**tables), *notes])
     report.publish(args.workdir / FOLDER, reading.html(ready.name, about, **tables), text)
     return 0
 
 
-def _stored_data(run: folder.Run, workdir: Path) -> Path:
+def _has_the_clips(ready: job.Job, run: runs.Run) -> bool:
+    columns = ["file_digest", "label"]
+    trained = [run.clips(name, "train").tolist() for name in run.manifest["folds"]]
+    return (
+        ready.clips[columns].to_numpy().tolist() == run.data[columns].to_numpy().tolist()
+        and np.allclose(ready.clips.start / ready.clips.sample_rate, run.data.start_s)
+        and [fold.train.tolist() for fold in ready.folds] == trained
+    )
+
+
+def _stored_data(run: runs.Run, workdir: Path) -> Path:
     if run.manifest["data"] in synthetic.SETS:
         return Path(run.manifest["data"])
     if not ((source := run.manifest.get("source")) and Path(source).exists()):

@@ -15,7 +15,7 @@ from jaxaudio.errors import UserError
 _OVERRIDE = "--config."
 _DATA_HELP = """\
 a folder of class folders; a table with the columns path and label, or a folder that holds one as
-clips.csv; recordings with Raven or Audacity tables; or a data set's name, such as esc50 or fsdd
+clips.csv; recordings with tables of events; or a data set's name, such as esc50 or fsdd
 (default: synthetic animal calls)"""
 _RESUMES = "If it is stopped, the same command resumes it."
 _CONFIG_HELP = f"""\
@@ -51,6 +51,20 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
         )
         command.add_argument(
             "--source", type=Path, metavar="DIR", help="your own copy of the named data set"
+        )
+        command.add_argument(
+            "--read-as",
+            choices=["folders", "annotations"],
+            help="for a folder that has both class folders and tables of annotations",
+        )
+
+    def trusts(command: argparse.ArgumentParser) -> None:
+        command.add_argument(
+            "--trust",
+            action="append",
+            default=[],
+            metavar="NAME",
+            help="let the run use this code, or download this network; once for each name",
         )
 
     def takes_config(command: argparse.ArgumentParser, config: str) -> None:
@@ -96,16 +110,20 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
 
     report = command("report", "Draw a run's or a study's report again, and print its summary.")
     report.add_argument("workdir", type=Path, metavar="DIR", help="its folder")
+    trusts(report)
 
     invariance = command("invariance", "Show what each layer of a trained run is invariant to.")
     invariance.add_argument("workdir", type=Path, metavar="DIR", help="the run's folder")
     takes_data(invariance, "the run's data, if it has moved")
+    trusts(invariance)
 
     def takes_run(command: argparse.ArgumentParser) -> None:
         command.add_argument("workdir", type=Path, metavar="DIR", help="the run's folder")
         command.add_argument(
             "--networks", type=int, metavar="N", help="use only the first N, which is faster"
         )
+        command.add_argument("--channel", type=int, metavar="N", help="listen to only this one")
+        trusts(command)
 
     def writes(command: argparse.ArgumentParser, what: str, required: bool = True) -> None:
         command.add_argument("--output", required=required, type=Path, metavar="FILE", help=what)
@@ -156,6 +174,7 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
     )
     for musical in (align, repeats):
         writes(musical, "the table; a plot goes beside it")
+        trusts(musical)
         musical.add_argument(
             "--run",
             type=Path,

@@ -2,58 +2,72 @@
 
 import argparse
 import sys
+from pathlib import Path
 
 import pandas as pd
 
+from jaxaudio.data import inventory
 from jaxaudio.errors import UserError
 from jaxaudio.predict import batch, detect, ensemble, formats, output
 from jaxaudio.report import review
-from jaxaudio.train import devices, files
+from jaxaudio.storage import files
+from jaxaudio.storage.detections import Record
+from jaxaudio.train import devices
 
 _MOST_LISTED = 10
 
 
 def main(args: argparse.Namespace) -> int:
     devices.set_up()
-    options = detect.Options(args.rows, args.hop, args.threshold, args.gap)
-    recordings, target = batch.find(args.audio), args.output.resolve()
+    options = detect.Options(args.rows, args.hop, args.threshold, args.gap, args.channel)
+    (recordings, left_out), target = inventory.recordings(args.audio), args.output.resolve()
     page, listed = output.beside(target, "review.html"), output.beside(target, "problems.csv")
-    audacity = args.format == "audacity"
-    tables = formats.label_files(target, recordings).values() if audacity else [target]
+    tables = [target]
+    if args.format == "audacity":
+        tables = formats.label_files(target, [file.resolve() for file in recordings])
     output.check(target, [*tables, page, listed])
-    model = ensemble.load(args.workdir, args.networks)
+    model = ensemble.load(args.workdir, args.networks, args.trust)
+    model.channel(args.channel)  # A bad one should not wait for the audio.
 
-    with output.claim(target, model, options, args.format) as parts:
-        done, problems = batch.run(model, recordings, options, parts)
+    with output.claim(target, model, options, args.format, recordings) as record:
+        closed = batch.unreadable_folders(left_out)
+        problems = closed + batch.run(model, recordings, options, record)
         for problem in problems[:_MOST_LISTED]:
-            print(
-                f"{'Skipped' if problem.skipped else 'Note'}: {problem.path} {problem.problem}",
-                file=sys.stderr,
-            )
-        if problems:
-            output.write(
-                target, listed, [files.as_text(pd.DataFrame(problems)).to_csv(index=False)]
-            )
+            kind = "Skipped" if problem.skipped else "Note"
+            print(f"{kind}: {problem.path} {problem.problem}", file=sys.stderr)
+        record.seal()
+        ever = closed + batch.problems_of(record)
+        if ever:
+            output.write(target, listed, [files.as_csv(pd.DataFrame(ever)).decode()])
         else:
             listed.unlink(missing_ok=True)
-        if not done:
+        skipped = sum(problem.skipped for problem in problems)
+        if skipped - len(closed) == len(recordings):
             raise UserError(f"None of the recordings can be read. {listed} says why.")
-        frontend, names = model.config.frontend, detect.names(model)
-        band = (
-            frontend.get("low_hz") or 0.0,
-            frontend.get("high_hz") or model.config.data.sample_rate / 2,
-        )
-        for path, content in formats.contents(args.format, target, done, names, band).items():
-            output.write(target, path, content())
-        output.write(target, page, [review.html(model, done, options, problems)])
+        _write_tables(args.format, target, record, model, options)
+        output.write(target, page, [review.html(model, record, options, ever, left_out.named())])
 
-    hours = sum(one.header.frames / one.header.sample_rate for one in done) / 3600
-    print(f"Recordings: {len(done)}, of {hours:.3g} h. Networks: {model.networks}.")
-    for caveat in model.caveats():
-        print(f"Note: {caveat}")
+    heard = record.recordings.values()
+    hours = sum(own.frames / own.sample_rate for own in heard) / 3600
+    earlier = len(heard) - (len(recordings) - skipped + len(closed))
+    kept = f" Of those, {earlier} were given to earlier commands." if earlier > 0 else ""
+    print(f"Recordings: {len(heard)}, of {hours:.3g} h.{kept} Networks: {model.networks}.")
+    for note in left_out.sentences() + model.caveats():
+        print(f"Note: {note}")
     print(f"Output: {target}\nReview: {page}")
-    skipped = sum(problem.skipped for problem in problems)
-    if problems:
-        lost = f"Skipped {skipped} of {len(recordings)} files. " * bool(skipped)
+    if ever:
+        lost = f"Skipped {skipped} of {len(recordings) + len(closed)} files. " if skipped else ""
         print(f"{lost}Problems: {listed}")
     return int(skipped > 0)
+
+
+def _write_tables(
+    form: str, target: Path, record: Record, model: ensemble.Ensemble, options: detect.Options
+) -> None:
+    batch.check_whole(record)
+    frontend, nyquist_hz = model.config.frontend, model.config.data.sample_rate / 2
+    band_hz = frontend.get("low_hz") or 0.0, frontend.get("high_hz") or nyquist_hz
+    channel = model.channel(options.channel)
+    contents = formats.contents(form, target, record, detect.names(model), band_hz, channel)
+    for path, content in contents.items():
+        output.write(target, path, content())

@@ -7,7 +7,8 @@ from jaxaudio.errors import UserError
 from jaxaudio.invariant import tasks
 from jaxaudio.predict import formats
 from jaxaudio.report import invariant
-from jaxaudio.train import devices, files
+from jaxaudio.storage import files
+from jaxaudio.train import devices
 
 
 def main(args: argparse.Namespace) -> int:
@@ -16,7 +17,7 @@ def main(args: argparse.Namespace) -> int:
     files.check_new(args.output, plot)
     if args.shortest is not None and not 0 < args.shortest < math.inf:
         raise UserError(f"--shortest is {args.shortest}. Give a number of seconds above 0.")
-    (piece,) = tasks.hear([args.audio], args.run)
+    (piece,) = tasks.hear([args.audio], args.run, args.trust)
     found = tasks.repeated(piece, args.shortest)
     rows, picture = found.table.round(4), invariant.repeats(found)
     if args.format == "audacity":

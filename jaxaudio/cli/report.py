@@ -5,21 +5,20 @@ from pathlib import Path
 
 from jaxaudio.invariant import run as autoencoder
 from jaxaudio.report import answer, invariant, page, summary
-from jaxaudio.studies import folder as studies
-from jaxaudio.train import files, folder, ownership
+from jaxaudio.storage import claims, files, runs, studies
 
 
 def main(args: argparse.Namespace) -> int:
-    if (args.workdir / studies.MANIFEST).exists():
+    if (args.workdir / claims.STUDY).exists():
         publish_studies(args.workdir)
-    elif "classes" in folder.read_manifest(args.workdir):
-        publish_run(folder.read(args.workdir), args.workdir)
+    elif runs.holds_classifier(args.workdir):
+        publish_run(runs.read(args.workdir), args.workdir)
     else:
-        publish_autoencoder(autoencoder.load(args.workdir), args.workdir)
+        publish_autoencoder(autoencoder.load(args.workdir, args.trust), args.workdir)
     return 0
 
 
-def publish_run(run: folder.Run, workdir: Path) -> None:
+def publish_run(run: runs.Run, workdir: Path) -> None:
     found = summary.summarize(run)
     publish(workdir, page.run(run, found), summary.text(run, found))
 
@@ -37,6 +36,6 @@ def publish_studies(workdir: Path, only: str | None = None) -> None:
 
 def publish(workdir: Path, html: str, text: str) -> None:
     """Writes a folder's page, and prints `text` and where the page is."""
-    path = workdir / ownership.REPORT
+    path = workdir / claims.REPORT
     files.write(path, html.encode())
     print(f"{text}\nReport: {path.resolve()}")

@@ -7,14 +7,15 @@ import numpy as np
 from jaxaudio.data import paths
 from jaxaudio.predict import ensemble, saliency, stream
 from jaxaudio.report import review
-from jaxaudio.train import devices, files
+from jaxaudio.storage import files
+from jaxaudio.train import devices
 
 
 def main(args: argparse.Namespace) -> int:
     devices.set_up()
     files.check_new(args.output)
-    model = ensemble.load(args.workdir, args.networks)
-    wave = stream.window(model, args.audio, args.start)
+    model = ensemble.load(args.workdir, args.networks, args.trust)
+    wave = stream.window(model, args.audio, args.start, args.channel)
     found = saliency.explain(model, wave, args.label)
     time, band = np.unravel_index(found.evidence.argmax(), found.evidence.shape)
     sentence = (

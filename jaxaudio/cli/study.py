@@ -9,7 +9,8 @@ from pathlib import Path
 from jaxaudio.cli import report
 from jaxaudio.data import dataset, lookup
 from jaxaudio.errors import UserError
-from jaxaudio.studies import catalogue, cells, cluster, cost, findings, folder
+from jaxaudio.storage import studies
+from jaxaudio.studies import catalogue, cells, cluster, cost, findings
 from jaxaudio.train import devices
 
 
@@ -25,7 +26,8 @@ def main(args: argparse.Namespace) -> int:
     plan = _plan(args)
     if args.dry_run:
         return _dry_run(plan, args.workdir)
-    with folder.claim(args.workdir, plan):
+    print(plan.notes[0], file=sys.stderr)
+    with studies.claim(args.workdir, plan.corpus.fingerprint, plan.about()):
         replan = functools.partial(_plan, args)
         lost = cluster.train(executor, plan, replan, args.workdir) if executor else {}
         return _run(plan, args.workdir, lost)
@@ -33,7 +35,7 @@ def main(args: argparse.Namespace) -> int:
 
 def _plan(args: argparse.Namespace) -> catalogue.Plan:
     devices.set_up()  # Also in each of a cluster's workers.
-    corpus = dataset.Corpus(lookup.listing(args.data, args.source))
+    corpus = dataset.Corpus(lookup.listing(args.data, args.source, args.read_as))
     return catalogue.plan(
         args.study, corpus, size=args.size, recipe=args.config, overrides=args.overrides
     )
@@ -47,6 +49,8 @@ def _dry_run(plan: catalogue.Plan, workdir: Path) -> int:
         f"{len(table)} cells of {len(plan.base.replicas)} networks each. Estimated time on this "
         f"machine: {_clock(table.seconds.sum())} (h:mm:ss)."
     )
+    for note in plan.notes:
+        print(f"Note: {note}")
     return 0
 
 
@@ -59,7 +63,7 @@ def _run(plan: catalogue.Plan, workdir: Path, lost: dict[int, str]) -> int:
         outcomes.append(lost.get(index) or cells.attempt(plan, cell, workdir))
         if isinstance(outcomes[-1], str):
             print(f"It failed, and is left out: {outcomes[-1]}", file=sys.stderr)
-    folder.finish(workdir, plan, findings.tables(plan.study, outcomes))
+    studies.finish(workdir, plan.about(), findings.tables(plan.study, outcomes))
     report.publish_studies(workdir, only=plan.name)
     return int(any(isinstance(outcome, str) for outcome in outcomes))
 

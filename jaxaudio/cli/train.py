@@ -9,7 +9,7 @@ from jaxaudio.data import dataset, lookup
 from jaxaudio.errors import UserError
 from jaxaudio.invariant import examples
 from jaxaudio.invariant import run as autoencoder
-from jaxaudio.invariant.recipe import NAME as AUTOENCODER
+from jaxaudio.models import AUTOENCODER
 from jaxaudio.train import devices, fit, job
 
 
@@ -22,8 +22,9 @@ def main(args: argparse.Namespace) -> int:
         trained = autoencoder.train(*examples.prepare(recipe, args.data), args.workdir)
         report.publish_autoencoder(trained, args.workdir)
         return 0
-    ready = job.prepare(recipe, dataset.Corpus(lookup.listing(args.data, args.source)))
-    print(f"Read {len(ready.clips)} clips of {len(ready.classes)} classes.", file=sys.stderr)
+    listing = lookup.listing(args.data, args.source, args.read_as)
+    ready = job.prepare(recipe, dataset.Corpus(listing))
+    print(listing.notes[0], file=sys.stderr)
     run = fit.fit(ready, args.workdir)
     report.publish_run(run, args.workdir)
     return int(run.results.accuracy.isna().any())  # A script must notice divergence too.

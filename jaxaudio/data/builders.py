@@ -1,5 +1,6 @@
 """The named data sets as tensorflow-datasets builders that need no TensorFlow."""
 
+import logging
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 import tensorflow_datasets as tfds
 
-from jaxaudio.data import audio, dataset, layouts, paths
+from jaxaudio.data import audio, dataset, inventory, layouts, measuring
 from jaxaudio.errors import UserError
 
 _TEXT = ("id", "label", "group", "fold")
@@ -32,6 +33,9 @@ class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type:
     VERSION = tfds.core.Version("1.0.0")
     HOMEPAGE: ClassVar[str]
     URL: ClassVar[str | None] = None
+    GIGABYTES: ClassVar[float | None] = (
+        None  # Of the download, if it is too large to start unasked.
+    )
     LAYOUT: ClassVar[Callable[..., pd.DataFrame]]
     SECONDS: ClassVar[float | None] = None  # If set, only a clip's loudest part is kept.
 
@@ -55,13 +59,13 @@ class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type:
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Any]:
         root = self.source or self._download(dl_manager)
         try:
-            clips = type(self).LAYOUT(list(paths.walk(root)), self.builder_config.name)
+            clips = type(self).LAYOUT(list(inventory.walk(root)), self.builder_config.name)
         except UserError as error:
             raise UserError(f"{root} {error} Give a whole copy of {self.HOMEPAGE}.") from error
         clips = pd.DataFrame({"fold": "", "split": "train"}, clips.index).assign(**clips)
-        clips = dataset.measure(
-            clips.assign(origin=clips.file)
-        )  # Names every damaged file at once.
+        clips = measuring.measure(clips.assign(origin=clips.file))  # Names all damaged files.
+        for remark in measuring.remarks(clips.assign(path=clips.file)):
+            logging.getLogger(__name__).warning(remark)
         return {split: self._generate_examples(rows) for split, rows in clips.groupby("split")}
 
     def _generate_examples(self, clips: pd.DataFrame) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -76,6 +80,11 @@ class Builder(tfds.core.GeneratorBasedBuilder, skip_registration=True):  # type:
     def _download(self, dl_manager: tfds.download.DownloadManager) -> Path:
         if not self.URL:
             raise UserError(f"Download {self.name} from {self.HOMEPAGE}, and give it as --source.")
+        if self.GIGABYTES:
+            raise UserError(
+                f"{self.name} is a download of {self.GIGABYTES:g} GB, so it is left to you. "
+                f"Fetch {self.URL}, unpack it, and give the folder as --source."
+            )
         archive = Path(dl_manager.download(self.URL))
         unpacked = archive.with_name(f"{archive.name}.unpacked")
         if not unpacked.exists():  # The download manager's own unpacking needs TensorFlow.
@@ -115,6 +124,7 @@ class Fsdd(Builder):
 class Goodsounds(Builder):
     HOMEPAGE = "https://zenodo.org/record/820937"
     URL = f"{HOMEPAGE}/files/good-sounds.zip"
+    GIGABYTES = 13.9
     LAYOUT = layouts.goodsounds
     BUILDER_CONFIGS = _variants("notes")
     SECONDS = 1.0

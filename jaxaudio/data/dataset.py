@@ -1,5 +1,6 @@
 """Turns a listing into equally long clips at one sample rate, and finds which belong together."""
 
+import collections
 import copy
 import functools
 import hashlib
@@ -9,95 +10,65 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import soundfile
 import soxr
 from jaxtyping import Float, Int
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from jaxaudio import cache, parallel
-from jaxaudio.data import audio, paths, windows
+from jaxaudio import parallel
+from jaxaudio.data import audio, channels, measuring, windows
 from jaxaudio.data.sources import Listing
 from jaxaudio.errors import UserError, raise_all
-
-_END_TOLERANCE_S = 0.05  # Annotation tools round, and MP3 decoders disagree on the length.
+from jaxaudio.storage import cache, files
 
 
 class Corpus:
-    """A measured listing that remembers its last decoding, for many configs to share."""
+    """A measured listing that remembers its last decoding, for many configs to share.
+
+    Attributes:
+        rows: All of the listing.
+        clips: Its rows that are not unsure.
+        fingerprint: Changes with the audio or the table, but not when the data's folder moves.
+    """
 
     def __init__(self, listing: Listing) -> None:
         self.name, self.source = listing.name, listing.source
-        clips = measure(listing.clips)
-        self._hold(clips, listing.notes + _damage(clips))
+        rows = measuring.measure(listing.clips)
+        self._hold(rows, listing.notes + measuring.remarks(rows))
+
+    def changed(self, rows: pd.DataFrame, notes: Iterable[str] = ()) -> "Corpus":
+        """Returns a corpus of the same source with other rows, and more notes."""
+        other = copy.copy(self)
+        other._hold(rows, [*self.notes, *notes])
+        return other
+
+    def _on_channel(self, channel: int | None) -> "Corpus":
+        """Returns the corpus with every clip heard on that channel, if one is given."""
+        if not channel:
+            return self
+        counts = self.rows.channels
+        if len(narrow := self.rows[(counts > 1) & (counts < channel)]):
+            lack = channels.lacking(channel, narrow.channels.iloc[0])
+            raise UserError(f"{narrow.origin.iloc[0]} {lack}")
+        return self.changed(self.rows.assign(channel=channel * (counts > 1)))
 
     def _windows(self, seconds: float, hop_s: float, by_overlap: bool = False) -> "Corpus":
-        """The whole recordings as windows, taking each row as a labelled interval."""
-        clips, notes = windows.cut(self.clips, seconds=seconds, hop_s=hop_s, by_overlap=by_overlap)
-        cut = copy.copy(self)
-        cut._hold(clips, self.notes + notes)
-        return cut
+        """Returns the whole recordings as windows, taking each row as a labelled interval."""
+        cut = windows.cut(self.rows, seconds=seconds, hop_s=hop_s, by_overlap=by_overlap)
+        return self.changed(*cut)
 
-    def _hold(self, clips: pd.DataFrame, notes: list[str]) -> None:
-        self.clips, self.notes = clips, notes
+    def _hold(self, rows: pd.DataFrame, notes: list[str]) -> None:
+        self.rows, self.notes = rows, notes
+        self.clips = rows[~rows.unsure].reset_index(drop=True)
+        if self.clips.empty:
+            raise UserError(f"Every label in {self.source} is unsure. Give some that are sure.")
+        self.on_channel = functools.lru_cache(maxsize=1)(self._on_channel)
         self.windows = functools.lru_cache(maxsize=1)(self._windows)
         self.decode = functools.lru_cache(maxsize=1)(functools.partial(decode, self.clips))
-        # Changes with the audio or the table, but not when the data's folder moves.
         columns = ["path", "label", "group", "fold", "split", "start", "stop", "file_digest"]
-        rows = self.clips.filter(columns).to_dict("list")
-        self.fingerprint = hashlib.sha256(ascii(rows).encode()).hexdigest()
-
-
-def measure(clips: pd.DataFrame) -> pd.DataFrame:
-    """Adds each file's `audio.Header` and `file_digest`, and the clip's `start` and `stop`."""
-    measured, faults = try_to_measure(clips)
-    raise_all([f"{clips.origin[i]} {fault}" for i, fault in faults.items()])
-    return measured
-
-
-def try_to_measure(clips: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
-    """The clips that can be measured, and by row, why the others cannot."""
-
-    def about(file: Path) -> tuple[Any, ...]:
-        try:
-            return *audio.header(file), audio.digest(file), None
-        except UserError as error:
-            return 1, 0, None, None, str(error)
-
-    distinct, fields = clips.file.unique(), [*audio.Header._fields, "file_digest", "fault"]
-    found = pd.DataFrame(parallel.each(about, distinct), distinct, fields)
-    found = found.loc[clips.file].set_axis(clips.index)
-    rate, seconds = found.sample_rate, found.frames / found.sample_rate
-    times = clips.reindex(columns=["start_s", "end_s"])
-    start_s, end_s = times.start_s.fillna(0), times.end_s.fillna(seconds)
-    start, stop = (start_s * rate).round(), (end_s * rate).round()
-    overruns = end_s > seconds + _END_TOLERANCE_S
-    if "annotated" in clips:  # A label may be a point, and a selection may run into the next file.
-        stop, overruns = stop.clip(lower=start + 1), False
-    stop, faults = stop.clip(upper=found.frames), found.pop("fault").astype(object)
-    bad = faults.notna() | (start >= stop) | overruns
-    repeated = faults.notna() & clips.file.duplicated()
-    for i in clips.index[bad & faults.isna()]:
-        faults[i] = (
-            f"lasts {seconds[i]:g} s, so it has no part from {start_s[i]:g} to {end_s[i]:g} s. "
-            "Correct the times, or remove the row."
-        )
-    measured = clips.assign(start=start, stop=stop, **found)[~bad]
-    return measured.astype({"start": int, "stop": int}), faults[bad & ~repeated]
-
-
-def _damage(clips: pd.DataFrame) -> list[str]:
-    damaged = clips.dropna(subset="problem").drop_duplicates("file")
-    return [f"{clip.path} {clip.problem}" for clip in damaged.itertuples()]
-
-
-def unlabelled(path: Path) -> pd.DataFrame:
-    """A measured listing of a recording, or of all in a folder."""
-    files = paths.recordings(path) if path.exists() else []
-    if not files:
-        raise UserError(f"There is no audio in {path}. Give a recording, or a folder of some.")
-    names = [*map(paths.printable, files)]
-    return measure(pd.DataFrame({"path": names, "file": files, "origin": names}))
+        columns += [name for name in ("channel", "unsure") if rows[name].any()]
+        described = ascii(rows.filter(columns).to_dict("list"))
+        self.fingerprint = hashlib.sha256(described.encode()).hexdigest()
 
 
 def durations(clips: pd.DataFrame) -> pd.Series:
@@ -123,32 +94,51 @@ def decode(
     """
     end = 4 * len(clips) * samples
 
-    def fill(put: cache.Put, clip: Any) -> None:
-        # A window may begin before its recording.
-        wave = np.pad(
-            audio.read(clip.file, max(clip.start, 0), clip.stop), (max(-clip.start, 0), 0)
-        )
-        part = loudest(soxr.resample(wave, clip.sample_rate, sample_rate), samples)
-        put(4 * clip.Index * samples, part.tobytes())
-        if sound := audio.survey([wave]).sound:
-            put(end + 32 * clip.Index, bytes.fromhex(sound))
+    def fill(put: cache.Put, sound: audio.Sound, rows: list[Any]) -> None:
+        for place, stretch in sound.stretches([(max(row.start, 0), row.stop) for row in rows]):
+            clip = rows[place]
+            # A window may begin before its recording.
+            wave = np.pad(channels.mono(stretch, clip.channel), (max(-clip.start, 0), 0))
+            part = loudest(soxr.resample(wave, clip.sample_rate, sample_rate), samples)
+            put(4 * clip.Index * samples, part.tobytes())
+            if digest := audio.Survey().add(stretch, clip.channel).sound:
+                put(end + 32 * clip.Index, bytes.fromhex(digest))
 
-    parts = clips[["file_digest", "start", "stop"]].to_dict("list")
-    code = [Path(file).read_bytes() for file in (__file__, audio.__file__)]
-    libraries = soundfile.__libsndfile_version__, soxr.__version__
+    numbered = clips.reset_index(drop=True)
+    parts = clips[["file_digest", "start", "stop", "channel"]].to_dict("list")
+    code = measuring.decoder_version(), files.digest(Path(__file__)), soxr.__version__
     stored = cache.mapped(
         end + 32 * len(clips),
-        lambda put: _for_each(functools.partial(fill, put), clips.reset_index(drop=True)),
+        lambda put: _for_each_file(functools.partial(fill, put), numbered),
         what=f"{len(clips)} clips of {samples / sample_rate:g} s at {sample_rate} Hz",
-        key=ascii((parts, sample_rate, samples, code, libraries)),
+        key=ascii((parts, sample_rate, samples, code)),
     )
     digests = [row.tobytes().hex() if row.any() else None for row in stored[end:].reshape(-1, 32)]
     return stored[:end].view(np.float32).reshape(len(clips), samples), digests
 
 
 def sounds(clips: pd.DataFrame) -> list[str | None]:
-    """The digests that `decode` gives, for clips too long to hold."""
-    return _for_each(lambda c: audio.survey(audio.blocks(c.file, c.start, c.stop)).sound, clips)
+    """Returns the digests that `decode` gives, for clips too long to hold."""
+    found: dict[Any, audio.Survey] = {}
+    for own in _for_each_file(survey, clips):
+        found |= own
+    return [found[index].sound for index in clips.index]
+
+
+def survey(sound: audio.Sound, rows: list[Any]) -> dict[Any, audio.Survey]:
+    """Reads the clips of one recording through, and returns what that shows, by their rows."""
+    surveys = {row.Index: audio.Survey() for row in rows}
+    for place, part, _ in sound.parts([(row.start, row.stop) for row in rows]):
+        surveys[rows[place].Index].add(part, rows[place].channel)
+    return surveys
+
+
+def by_file(clips: pd.DataFrame) -> list[list[Any]]:
+    """Returns the rows of each recording, as named tuples."""
+    rows = collections.defaultdict(list)
+    for row in clips.itertuples():
+        rows[row.file].append(row)
+    return [*rows.values()]
 
 
 def loudest(wave: Float[np.ndarray, " long"], samples: int) -> Float[np.ndarray, " short"]:
@@ -174,15 +164,21 @@ def connect(*keys: Iterable[Any]) -> Int[np.ndarray, " clips"]:
     return connected_components(graph, directed=False)[1][:count]
 
 
-def _for_each(function: Callable[[Any], Any], clips: pd.DataFrame) -> list[Any]:
-    """Applies `function` to rows on all cores, and raises one error that names every bad clip."""
+def _for_each_file(
+    function: Callable[[audio.Sound, list[Any]], Any], clips: pd.DataFrame
+) -> list[Any]:
+    """Applies `function` to each recording and its rows, on all cores.
 
-    def attempt(clip: Any) -> Any:
+    Raises one error that names every bad file.
+    """
+
+    def attempt(rows: list[Any]) -> Any:
         try:
-            return function(clip)
+            with audio.opened(rows[0].file) as sound:
+                return function(sound, rows)
         except UserError as error:
-            return UserError(f"{clip.origin} {error}")
+            return UserError(f"{rows[0].origin} {error}")
 
-    results = list(parallel.each(attempt, clips.itertuples()))
+    results = list(parallel.each(attempt, by_file(clips)))
     raise_all([str(result) for result in results if isinstance(result, UserError)])
     return results

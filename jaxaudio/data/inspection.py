@@ -1,16 +1,14 @@
 """Looks through a data set for what would spoil a run, or flatter it."""
 
 import dataclasses
-import re
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 from scipy import stats
 
 from jaxaudio import parallel
-from jaxaudio.data import audio, dataset, wav
+from jaxaudio.data import audio, dataset, measuring, recorders
 from jaxaudio.data.sources import Listing
 from jaxaudio.errors import UserError
 
@@ -26,6 +24,7 @@ class Inspection:
         clips: The measured clips that can be read, with their `sound` and `recorder`.
         classes: By label: how many clips are listed, and the readable ones' groups, lengths, rates.
         problems: `path` and `problem`.
+        left_out: Every file that is not used, by the reason.
     """
 
     name: str
@@ -33,22 +32,29 @@ class Inspection:
     classes: pd.DataFrame
     problems: pd.DataFrame
     notes: list[str]
+    left_out: dict[str, list[str]]
 
 
 def inspect(listing: Listing) -> Inspection:
-    clips, faults = dataset.try_to_measure(listing.clips)
-    fields = ["sound", "clipped", "recorder", "unreadable"]
-    clips = clips.join(
-        pd.DataFrame(parallel.each(_survey, clips.itertuples()), clips.index, fields)
-    )
+    listed = listing.clips[~listing.clips.unsure]
+    clips, faults = measuring.try_to_measure(listed)
+    notes = listing.notes + measuring.remarks(clips.assign(problem=None))  # Those come below.
+    found: dict[Any, tuple[Any, ...]] = {}
+    for own in parallel.each(_survey, dataset.by_file(clips)):
+        found |= own
+    fields = ["sound", "clipped", "recorder", "doubt", "unreadable"]
+    clips = clips.join(pd.DataFrame(found.values(), [*found], fields))
     faults = pd.concat([faults, clips.unreadable.dropna()])
     clips = clips[clips.unreadable.isna()]
-    problems = [*zip(listing.clips.path[faults.index], faults, strict=True), *_problems(clips)]
+    problems = [*zip(listed.path[faults.index], faults, strict=True), *_problems(clips)]
+    if listed.label.nunique() == 1 and "annotated" not in listed:
+        problem = f"is of {listed.label.iloc[0]!r}, the only class. It takes two to train."
+        problems.append((listed.path.iloc[0], problem))
 
     groups = clips.get("group", clips.path)
     by_label = clips.assign(group=groups, seconds=dataset.durations(clips)).groupby("label")
     classes = (
-        listing.clips.groupby("label")
+        listed.groupby("label")
         .size()
         .to_frame("clips")
         .assign(
@@ -65,26 +71,22 @@ def inspect(listing: Listing) -> Inspection:
         )
         problems.append((clips.path[clips.label == label].iloc[0], problem))
     table = pd.DataFrame(problems, columns=["path", "problem"]).drop_duplicates()
-    return Inspection(listing.name, clips, classes, table, listing.notes)
+    return Inspection(listing.name, clips, classes, table, notes, listing.left_out)
 
 
-def _survey(clip: Any) -> tuple[Any, ...]:
+def _survey(rows: list[Any]) -> dict[Any, tuple[Any, ...]]:
+    """Returns, for each clip of one recording, the fields that `inspect` adds to it."""
     try:
-        return (
-            *audio.survey(audio.blocks(clip.file, clip.start, clip.stop)),
-            _recorder(clip.file),
-            None,
-        )
+        with audio.opened(rows[0].file) as sound:
+            # What tells equipment apart: a serial number, the name before a time, or the format.
+            kind = f"{sound.decoder.channels}-channel {sound.decoder.encoding}"
+            recorder = sound.recorder.serial or recorders.prefix(rows[0].file) or kind
+            return {
+                index: (survey.sound, survey.clipped, recorder, sound.recorder.doubt, None)
+                for index, survey in dataset.survey(sound, rows).items()
+            }
     except UserError as error:
-        return None, 0.0, None, str(error)
-
-
-def _recorder(file: Path) -> str:
-    """What tells equipment apart: a serial number, the name before a time, or else the format."""
-    with audio.opened(file) as sound:
-        serial = re.search(r"AudioMoth [0-9A-F]{16}", f"{sound.comment} {sound.artist}")
-        kind = f"{sound.channels}-channel {sound.format} {sound.subtype}"
-    return serial[0] if serial else wav.prefix(file) or kind
+        return {row.Index: (None, 0.0, None, None, str(error)) for row in rows}
 
 
 def _problems(clips: pd.DataFrame) -> Iterator[tuple[str, str]]:
@@ -95,8 +97,8 @@ def _problems(clips: pd.DataFrame) -> Iterator[tuple[str, str]]:
             if clip.stop - clip.start == clip.frames
             else f" from {clip.start / clip.sample_rate:g} s"
         )
-        if pd.notna(clip.problem):
-            yield clip.path, clip.problem
+        for problem in filter(pd.notna, (clip.problem, clip.doubt)):
+            yield clip.path, problem
         if pd.isna(clip.sound):
             yield clip.path, f"is silent{part}."
         if clip.clipped > _CLIPPED:

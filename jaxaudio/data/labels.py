@@ -1,12 +1,19 @@
 """What a label means: which sounds a clip holds. It may be several, or none."""
 
+import re
+import unicodedata
 from collections.abc import Iterable
 
 import pandas as pd
 
-BACKGROUND = "background"
+from jaxaudio.data.inventory import some
+from jaxaudio.storage import files
+
+BACKGROUND, UNSURE = "background", "unsure"
 Sounds = tuple[str, ...]
 _NON_EVENTS = ("noise", "background", "other", "silence")  # BirdNET's names for such folders.
+_NEGATIVE = r"-(?![\d.,]*$)"  # As in -wren, but not in -1 or a lone dash.
+_UNSURE = (UNSURE, "uncertain", "unk", "not annotated", "unannotated")
 
 
 def name(sounds: Iterable[str]) -> str:
@@ -20,42 +27,63 @@ def assign(clips: pd.DataFrame, sounds: Iterable[Iterable[str]]) -> pd.DataFrame
     return clips.assign(sounds=pd.Series(ordered, clips.index, object), label=[*map(name, ordered)])
 
 
-def interpret(clips: pd.DataFrame, *, folders: bool) -> tuple[pd.DataFrame, list[str]]:
-    """Reads each `label` as a set of `sounds`. Also says which were not taken as they stand.
+def spelled(text: str) -> str:
+    """Returns one spelling for all texts that look the same."""
+    return unicodedata.normalize("NFC", " ".join(files.unguarded(text).split()))
 
-    Commas separate sounds only if one of those is also a label by itself, so that "Warbler, Pine"
-    stays one class. The names of class `folders` follow BirdNET's other conventions too.
+
+def interpret(clips: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Reads each `label` as a set of `sounds`, or as `unsure`, and keeps it as `written`.
+
+    It is the same for a folder's name, a table's cell and an annotation. The notes say which labels
+    were not taken as they stand.
     """
-    given = set(clips.label)
-    events = {text for text in given if text.casefold() not in _NON_EVENTS}
-
-    def sounds(text: str) -> Sounds:
-        parts = [part for piece in text.split(",") if (part := piece.strip())]
-        if len(parts) < 2 or given.isdisjoint(part.removeprefix("-") for part in parts):
-            parts = [text]
-        return tuple(part for part in parts if is_sound(part))
+    parts = _parts(sorted(set(clips.label)))
+    unsure = {text for text, own in parts.items() if any(map(_is_unsure, own))}
+    has_events = any(text.casefold() not in _NON_EVENTS for text in parts)
 
     def is_sound(part: str) -> bool:
-        if not (folders and events):
+        if not has_events:  # Then `noise` and `silence` are what the user wants told apart.
             return part != BACKGROUND
-        return part.casefold() not in _NON_EVENTS and not (part[0] == "-" and part[1:] in given)
+        return part.casefold() not in _NON_EVENTS and not re.match(_NEGATIVE, part)
 
-    meanings = {text: sounds(text) for text in sorted(given)}
+    sounds = {text: [] if text in unsure else [*filter(is_sound, parts[text])] for text in parts}
     kinds = {
         f"These hold none of the classes, so count as {BACKGROUND}": [
-            text for text, own in meanings.items() if not own and text != BACKGROUND
+            text for text in parts if not (sounds[text] or text in unsure or text == BACKGROUND)
         ],
-        "These name several classes": [text for text, own in meanings.items() if len(own) > 1],
+        "These name several classes": [text for text in parts if len(sounds[text]) > 1],
+        "These are one class each, since no part of them is a label by itself": [
+            text for text in parts if sounds[text] == [text] and "," in text
+        ],
+        f"These are neither a class nor {BACKGROUND}, so are left out": sorted(unsure),
     }
-    notes = [
-        f"{kind}: {', '.join(map(repr, texts[:10]))}." for kind, texts in kinds.items() if texts
-    ]
-    return assign(clips, clips.label.map(meanings.get)), notes
+    notes = [f"{kind}: {some([*map(repr, texts)])}." for kind, texts in kinds.items() if texts]
+    clips = clips.assign(written=clips.label, unsure=clips.label.isin(unsure))
+    return assign(clips, clips.label.map(sounds.get)), notes
+
+
+def _parts(texts: list[str]) -> dict[str, list[str]]:
+    """Splits labels at their commas, as BirdNET does.
+
+    A comma in prose, as in "Warbler, Pine", or in a number splits only if a part is known.
+    """
+    pieces = {text: [part for p in text.split(",") if (part := p.strip())] for text in texts}
+    lists = {text for text in texts if not re.search(r", |^\d+,\d+$", text)}
+    known = {part.removeprefix("-") for text in lists for part in pieces[text]}
+    lists |= {text for text in texts if known & {part.removeprefix("-") for part in pieces[text]}}
+    return {text: pieces[text] if text in lists and pieces[text] else [text] for text in texts}
+
+
+def _is_unsure(part: str) -> bool:
+    return part.endswith("?") or re.sub(r"[-_]", " ", part.casefold()) in _UNSURE
 
 
 def merge_rows(clips: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """Makes one row of those that differ in nothing but their label."""
-    keys = [*clips.filter(["file", "start_s", "end_s", "group", "fold", "split"])]
+    keys = [
+        *clips.filter(["file", "start_s", "end_s", "channel", "group", "fold", "split", "unsure"])
+    ]
     alike = clips.groupby(keys, dropna=False, sort=False).ngroup()
     several = clips.label.groupby(alike).transform("nunique") > 1
     if not several.any():

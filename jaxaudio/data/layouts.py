@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from jaxaudio.data import audio
+from jaxaudio.data import audio, paths
 from jaxaudio.errors import UserError, raise_all
 
 _INSTRUMENTS = ("clarinet", "flute", "trumpet", "violin", "sax", "cello")
@@ -89,7 +89,7 @@ def goodsounds(files: Sequence[Path], _: str) -> pd.DataFrame:
 
 def _by_stem(files: Sequence[Path]) -> dict[str, Path]:
     """Whatever their format, since copies are often converted."""
-    return {file.stem.lower(): file for file in files if file.suffix.lower() in audio.SUFFIXES}
+    return {file.stem.lower(): file for file in files if paths.is_audio(file)}
 
 
 def _named(files: Sequence[Path], pattern: str, example: str) -> pd.DataFrame:
@@ -131,8 +131,10 @@ def _with_files(meta: pd.DataFrame, files: Sequence[Path]) -> pd.DataFrame:
 
 
 def _seconds(file: Path) -> float:
+    """Returns a recording's length, or 16 if it is longer."""
     try:
-        header = audio.header(file)
+        with audio.opened(file) as sound:  # Most are far longer, and need not be read to the end.
+            ((_, start),) = sound.stretches([(0, 16 * sound.sample_rate)])
     except UserError as error:
         raise UserError(f"has a bad file: {file} {error}") from error
-    return header.frames / header.sample_rate
+    return len(start) / sound.sample_rate

@@ -7,7 +7,7 @@ import contextlib
 import hashlib
 import io
 import re
-import tempfile
+import sys
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
@@ -18,10 +18,10 @@ import pandas as pd
 import soundfile
 import tensorflow_datasets as tfds
 
-from jaxaudio.cache import folder as cache_folder
-from jaxaudio.data import paths, table
+from jaxaudio.data import inventory, table
 from jaxaudio.data.builders import BUILDERS, Builder
 from jaxaudio.errors import UserError
+from jaxaudio.storage import cache
 
 _GROUPS = ("group", "speaker_id", "speaker")
 
@@ -31,25 +31,18 @@ def fetch(name: str, source: Path | None = None) -> Path:
     # Or merely looking up a name would ask Google's servers for their list.
     tfds.core.visibility.set_availables([tfds.core.visibility.DatasetType.TFDS_PUBLIC])
     tfds.core.utils.gcs_utils._is_gcs_disabled = True
-    cache = cache_folder() / "datasets"
+    if not sys.stderr.isatty():
+        tfds.disable_progress_bar()
+    home = cache.folder("datasets")
     try:
-        builder = _builder(name, source, cache)
+        builder = _builder(name, source, home)
         _fields(builder)  # Before any download.
-        cache.mkdir(parents=True, exist_ok=True)
         # It prints that it is downloading, even from --source. Its progress bars still show.
-        with filelock.FileLock(cache / ".lock"), contextlib.redirect_stdout(io.StringIO()):
-            builder.download_and_prepare(download_dir=cache / "downloads")
+        with filelock.FileLock(home / ".lock"), contextlib.redirect_stdout(io.StringIO()):
+            builder.download_and_prepare(download_dir=home / "downloads")
             stamp = _stamp([Path(builder.data_dir, "dataset_info.json")])
-            folder = (
-                cache
-                / "clips"
-                / stamp
-                / builder.info.full_name.rpartition("/")[0].replace("/", "-")
-            )
-            if not folder.exists():
-                folder.parent.mkdir(parents=True, exist_ok=True)
-                with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-                    _export(builder, Path(scratch, "clips")).rename(folder)
+            exported = builder.info.full_name.rpartition("/")[0].replace("/", "-")
+            kept = cache.kept("clips", exported + stamp, lambda to: _export(builder, to / exported))
     except UserError:
         raise
     except Exception as error:  # tensorflow-datasets raises all kinds, and so does the network.
@@ -57,10 +50,10 @@ def fetch(name: str, source: Path | None = None) -> Path:
             f"The data set {name} could not be loaded ({type(error).__name__}: {error}). Check "
             "the connection and any package it names, or download it and give a folder."
         ) from error
-    return folder
+    return kept / exported
 
 
-def _builder(name: str, source: Path | None, cache: Path) -> Any:
+def _builder(name: str, source: Path | None, home: Path) -> Any:
     family, _, variant = name.partition("/")
     if kind := BUILDERS.get(family.lower()):
         variants = {known.lower(): known for known in kind.builder_configs}
@@ -69,9 +62,9 @@ def _builder(name: str, source: Path | None, cache: Path) -> Any:
         if source and not source.is_dir():
             raise UserError(f"--source={source} is not a folder. Give the unpacked data set.")
         # By the source's files, so that another or a changed copy is never taken for this one.
-        stamp = _stamp(paths.walk(source.resolve())) if source else "downloaded"
+        stamp = _stamp(inventory.walk(source.resolve())) if source else "downloaded"
         config = variants.get(variant.lower())
-        return kind(source=source, config=config, data_dir=cache / "tfds" / stamp)
+        return kind(source=source, config=config, data_dir=home / "tfds" / stamp)
     known = ", ".join(BUILDERS)
     if source:
         raise UserError(f"With --source, DATA must be one of {known}. Otherwise give just DATA.")

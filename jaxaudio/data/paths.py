@@ -1,37 +1,27 @@
-"""Finds a user's files, without the litter that operating systems leave among them."""
+"""What a file's name says, and how it is shown."""
 
 import os
-from collections.abc import Iterator
+import unicodedata
 from pathlib import Path
 
-from jaxaudio.data import audio
-
-_HIDDEN = (".", "__MACOSX", "@eaDir", "$RECYCLE.BIN", "System Volume Information")
-
-
-def visible(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not path.name.startswith(_HIDDEN))
-
-
-def walk(folder: Path, above: frozenset[Path] = frozenset()) -> Iterator[Path]:
-    """Visible files, in order. Follows links, except to a folder that it is already inside."""
-    above |= {folder.resolve()}
-    for path in visible(folder):
-        if not path.is_dir():
-            yield path
-        elif path.resolve() not in above:
-            yield from walk(path, above)
+_AUDIO = "wav wave bwf w64 rf64 flac mp3 mp2 mpga ogg oga opus aif aiff aifc au caf wv ape ac3 mka"
+_PHONES = "m4a m4b aac amr 3ga wma"
+_VIDEO = "mp4 m4v mov 3gp mkv webm avi wmv mpg mpeg mts m2ts"
+_PROPRIETARY = "wac w4v"  # They cannot be decoded, but a user must hear of each one that is lost.
+_SUFFIXES = {
+    f".{name}" for kind in (_AUDIO, _PHONES, _VIDEO, _PROPRIETARY) for name in kind.split()
+}
 
 
 def is_audio(file: Path) -> bool:
-    return file.suffix.lower() in audio.SUFFIXES | audio.UNSUPPORTED
-
-
-def recordings(path: Path) -> list[Path]:
-    """The audio files in a folder and below it, or else just `path`."""
-    return [*filter(is_audio, walk(path))] if path.is_dir() else [path]
+    return file.suffix.lower() in _SUFFIXES
 
 
 def printable(name: str | Path) -> str:
-    """A file name as text that a table can hold, even if its bytes are not UTF-8."""
+    """Returns a file name as text that a table can hold, even if its bytes are not UTF-8."""
     return os.fsencode(name).decode(errors="backslashreplace").replace("\r", "\\r")
+
+
+def folded(name: str) -> str:
+    """Returns what two spellings of a name share if Windows or macOS would take them for one."""
+    return unicodedata.normalize("NFC", name).casefold()

@@ -2,14 +2,18 @@
 
 import os
 import unicodedata
+from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from jaxaudio.data import annotations, labels, table
-from jaxaudio.data.paths import is_audio, printable, visible, walk
+from jaxaudio.data import annotations, events, inventory, labels, reading, sheets, table, verdicts
+from jaxaudio.data.inventory import LeftOut
+from jaxaudio.data.paths import is_audio, printable
 from jaxaudio.errors import UserError, raise_all
+
+_CLIP_TABLES = ("clips.csv", "clips.xlsx")
 
 
 class Listing(NamedTuple):
@@ -19,42 +23,133 @@ class Listing(NamedTuple):
         name: What to call the data in messages and reports.
         source: The folder or table.
         clips: One row each: `path` as the user knows it, `file` to open, `label`, the `sounds`
-            that this stands for, `origin` to name it in a message, and any of `group`, `fold`,
-            `split`, `start_s` and `end_s`. With `annotated`, the rest of each file is background.
-        notes: What the user should know about how the source was understood.
+            that this stands for, whether it is `unsure`, `origin` to name it in a message, and any
+            of `group`, `fold`, `split`, `start_s`, `end_s` and `channel`. With `annotated`, the
+            rest of each file is background.
+        notes: How the source was read, then what was left out, and what else the user should know.
+        left_out: Every file that was not used, by the reason.
     """
 
     name: str
     source: Path
     clips: pd.DataFrame
     notes: list[str]
+    left_out: dict[str, list[str]]
 
 
-def find(data: Path) -> Listing:
-    """Lists a table, or a folder: by its `clips.csv`, else its annotations, else its subfolders."""
+class _Read(NamedTuple):
+    """The rows of one way of reading, that way in words, and the tables that it used."""
+
+    clips: pd.DataFrame
+    how: str
+    tables: Sequence[Path]
+
+
+def find(data: Path, read_as: str | None = None) -> Listing:
+    """Lists a table, or a folder: by its `clips.csv`, else its annotations, else its subfolders.
+
+    Args:
+        read_as: `folders` or `annotations`, for a folder that can be read both ways.
+    """
+    if read_as not in (None, reading.FOLDERS, reading.ANNOTATIONS):
+        raise UserError(f"read_as is {read_as!r}. Use {reading.FOLDERS} or {reading.ANNOTATIONS}.")
     if not data.exists():
         raise UserError(f"{data} does not exist. Give a folder of class folders, or a table.")
-    folders = False
-    if not data.is_dir():
-        marks = annotations.among([data], data.parent.iterdir())
-        listing = _from_annotations(data, data.parent, [data]) if marks else _from_table(data)
-    elif tables := sorted(path for path in data.iterdir() if path.name.lower() == "clips.csv"):
-        listing = _from_table(tables[0])
-    elif tables := annotations.among(files := [*walk(data)], files):
-        listing = _from_annotations(data, data, tables)
-    else:
-        listing, folders = _from_folders(data, files), True
-    clips, meanings = labels.interpret(listing.clips, folders=folders)
+    left_out, root = LeftOut(), data if data.is_dir() else data.parent
+    read = (_folder if data.is_dir() else _one_table)(data, read_as, left_out)
+    clips, meanings = labels.interpret(read.clips)
     _check_spelling(clips)
     clips, merged = labels.merge_rows(clips)
-    return listing._replace(clips=clips, notes=listing.notes + meanings + merged)
+    notes = [f"Read as {read.how}.", *left_out.sentences(root), *meanings, *merged]
+
+    source = data if "annotated" in clips or not read.tables else read.tables[0]
+    named_after = source.parent if source.name.lower() in _CLIP_TABLES else source
+    name = printable(named_after.resolve().name)
+    return Listing(name, source.resolve(), clips, notes, left_out.named(root))
 
 
-def _from_annotations(data: Path, root: Path, tables: list[Path]) -> Listing:
-    return Listing(printable(data.resolve().name), data.resolve(), *annotations.read(root, tables))
+def _one_table(path: Path, read_as: str | None, left_out: LeftOut) -> _Read:
+    kind = events.kind_of(path)
+    if kind == events.Kind.GUESSES:
+        raise UserError(f"{path} is taken for a detector's guesses. {verdicts.REMEDY}")
+    has_clips = kind != events.Kind.RAVEN and sheets.find_header(sheets.peek(path), table.is_header)
+    has_events = kind not in (events.Kind.CLIPS, events.Kind.OTHER)
+    if not has_events or (has_clips and read_as != reading.ANNOTATIONS):
+        return _from_table(path)
+    files = [*filter(is_audio, inventory.walk(path.parent))]
+    return _from_annotations(path.parent, [path], files, left_out)
 
 
-def _from_table(path: Path) -> Listing:
+def _folder(root: Path, read_as: str | None, left_out: LeftOut) -> _Read:
+    everything = [*inventory.walk(root, left_out)]
+    files = [*filter(is_audio, everything)]
+    on_top = {path.name.lower(): path for path in everything if path.parent == root}
+    guesses: list[Path] = []
+    if not read_as and (name := next(filter(on_top.__contains__, _CLIP_TABLES), None)):
+        read = _from_table(on_top[name])
+        listed = {*map(os.path.realpath, read.clips.file.unique())}
+        unlisted = (file for file in files if os.path.realpath(file) not in listed)
+        left_out.add(f"recordings that {name} does not list", unlisted)
+    else:
+        tables = reading.sort_tables(everything, annotations.Recordings(files))
+        left_out.add(reading.GUESSES, guesses := tables.guesses)
+        read = _by_tables_or_folders(root, files, tables, read_as, left_out)
+    accounted = {*files, *guesses, *read.tables, *read.clips.file}
+    rest = [path for path in everything if path not in accounted]
+    left_out.add("tables that are not used", filter(sheets.is_table, rest))
+    left_out.add(inventory.NOT_AUDIO, (path for path in rest if not sheets.is_table(path)))
+    return read
+
+
+def _by_tables_or_folders(
+    root: Path, files: list[Path], tables: reading.Tables, read_as: str | None, left_out: LeftOut
+) -> _Read:
+    if read_as == reading.ANNOTATIONS and not tables.marks:
+        raise UserError(f"{root} has no annotations. {_why_none(root, left_out)}")
+    if tables.marks and read_as != reading.FOLDERS:
+        try:
+            read = _from_annotations(root, sorted(tables.marks + tables.maybe), files, left_out)
+        except UserError as error:
+            if read_as or len({file.parent for file in files}) < 2:
+                raise
+            hint = f"If {root} holds class folders, add --read-as={reading.FOLDERS}."
+            raise UserError(f"{error} {hint}") from error
+        if not read_as:
+            reading.check_not_class_folders(root, files, {*read.clips.file}, tables.marks)
+        return read
+    rows = _class_folders(root, files, left_out)
+    if not read_as:
+        folder_of = {row["file"]: row["label"] for row in rows}
+        reading.check_not_listed(root, folder_of, tables.lists, annotations.Recordings(files))
+    if not rows:
+        raise UserError(
+            f"{root} has no class folders with audio in them. Put each class's clips in a folder "
+            "named after it, list them in a clips.csv with the columns path and label, or put "
+            f"tables of annotations beside them. {_why_none(root, left_out)}".strip()
+        )
+    clips = pd.DataFrame(rows)
+    names = inventory.some(sorted(set(clips.label)))
+    return _Read(clips, f"class folders: {len(clips)} recordings in {names}", [])
+
+
+def _why_none(root: Path, left_out: LeftOut) -> str:
+    remedy = [verdicts.REMEDY] if reading.GUESSES in left_out.by_reason else []
+    return " ".join(left_out.sentences(root) + remedy)
+
+
+def _from_annotations(
+    root: Path, tables: list[Path], files: list[Path], left_out: LeftOut
+) -> _Read:
+    clips, columns = annotations.read(root, tables, annotations.Recordings(files))
+    annotated = {*clips.file}
+    left_out.add("recordings without annotations", (f for f in files if f not in annotated))
+    how = f"annotated recordings: {clips.start_s.count()} marks in {len(annotated)} recordings"
+    if columns:
+        how += f", with labels from the column {' or '.join(columns)}"
+    return _Read(clips, how, tables)
+
+
+def _from_table(path: Path) -> _Read:
     clips = table.read(path)
     files = [_locate(path.parent, text) for text in clips.path]
     raise_all(
@@ -67,8 +162,8 @@ def _from_table(path: Path) -> Listing:
     )
     origins = [f"{file} ({path}, line {n})" for n, file in zip(clips.index, files, strict=True)]
     clips = clips.assign(file=files, origin=list(map(printable, origins)))
-    name = path.resolve().parent.name if path.name.lower() == "clips.csv" else path.name
-    return Listing(printable(name), path.resolve(), clips.reset_index(drop=True), [])
+    how = f"a table of clips: {len(clips)} rows of {printable(path.name)}"
+    return _Read(clips.reset_index(drop=True), how, [path])
 
 
 def _locate(root: Path, text: str) -> Path | None:
@@ -79,35 +174,25 @@ def _locate(root: Path, text: str) -> Path | None:
     return next((root / s for s in spellings if os.path.isfile(root / s)), None)  # noqa: PTH113
 
 
-def _from_folders(root: Path, files: list[Path]) -> Listing:
-    files = [*filter(is_audio, files)]
+def _class_folders(root: Path, files: list[Path], left_out: LeftOut) -> list[dict[str, Any]]:
     paths = {file: printable(file.relative_to(root).as_posix()).split("/") for file in files}
     tops = {parts[0].lower() for parts in paths.values() if len(parts) > 2}
     by_split = len(tops) > 1 and tops <= table.SPLIT_NAMES.keys()
     level = int(by_split)  # Class folders lie in train/ and test/, or else directly in the root.
 
-    rows, loose = [], []
+    rows = []
     for file, parts in paths.items():
         if len(parts) < level + 2:
-            loose.append("/".join(parts))
+            left_out.add("recordings in no class folder", [file])
             continue
-        label = unicodedata.normalize("NFC", parts[level])
+        label = labels.spelled(parts[level]) or parts[level]
         row = {"path": "/".join(parts), "file": file, "label": label, "origin": printable(file)}
         rows.append(row | ({"split": table.SPLIT_NAMES[parts[0].lower()]} if by_split else {}))
-    if not rows:
-        raise UserError(
-            f"{root} has no class folders with audio in them. Put each class's clips in a folder "
-            "named after it, list them in a clips.csv with the columns path and label, or put "
-            "Raven or Audacity tables beside them."
-        )
-
-    clips, notes = pd.DataFrame(rows), []
-    if loose:
-        notes.append(f"Audio files in no class folder, left out: {len(loose)}, such as {loose[0]}.")
-    folders = {printable(path.name) for path in visible(root) if path.is_dir()}
-    if empty := sorted(folders - {parts[0] for parts in paths.values()}):
-        notes.append(f"Folders without audio are not classes: {', '.join(empty)}.")
-    return Listing(printable(root.resolve().name), root.resolve(), clips, notes)
+    named = {path for found in left_out.by_reason.values() for path in found}
+    with_audio = {root / file.relative_to(root).parts[0] for file in files}
+    folders = {path for path in root.iterdir() if path.is_dir() and not inventory.is_clutter(path)}
+    left_out.add("folders without audio", sorted(folders - with_audio - named))
+    return rows
 
 
 def _check_spelling(clips: pd.DataFrame) -> None:

@@ -1,94 +1,117 @@
-"""What libsndfile does not read of a WAV file: samples beyond a stale header, and the clock."""
+"""Reads the plain samples of a WAV file straight from the disk.
 
-import contextlib
-import datetime
-import io
-import re
-from collections.abc import Iterator
-from pathlib import Path
-from typing import Any, BinaryIO
+FFmpeg could, but it takes several times as long, and stops where a stale header tells it to.
+"""
 
-_LEAST_LOST = 1024  # Bytes. Fewer after the samples are some program's padding.
-_MOST_METADATA = 2**16
-_DATE, _TIME = (
-    r"(?P<Y>\d{4})\D?(?P<m>\d\d)\D?(?P<d>\d\d)",
-    r"(?P<H>\d\d)\D?(?P<M>\d\d)\D?(?P<S>\d\d)",
-)
-_IN_NAME = rf"(?<!\d){_DATE}[_$T -]{_TIME}(?!\d)"
-_IN_CHUNK = {
-    b"guan": rf"Timestamp: *{_DATE}[T ]{_TIME}",
-    b"LIST": rf"Recorded at {_TIME} (?P<d>\d\d)/(?P<m>\d\d)/(?P<Y>\d{{4}})",  # AudioMoth's.
-    b"bext": rf"(?s)\A.{{320}}{_DATE}{_TIME}",
+import dataclasses
+import os
+import struct
+from collections.abc import Callable, Iterator
+from typing import BinaryIO
+
+import numpy as np
+from jaxtyping import Float, Shaped
+
+from jaxaudio.data import riff
+
+Samples = Float[np.ndarray, "_ _"]  # Frames by channels, where 1 is full scale.
+BLOCK = 2**16  # Frames.
+CUT_OFF = "is cut off: it ends before its header says"
+STALE = "has more samples than its header says, as after a power cut"
+
+_INTEGERS, _FLOATS, _EXTENSIBLE = 1, 3, 0xFFFE
+_TYPES = {
+    (_INTEGERS, 1): "u1",
+    (_INTEGERS, 2): "<i2",
+    (_INTEGERS, 3): "<i4",
+    (_INTEGERS, 4): "<i4",
+    (_FLOATS, 4): "<f4",
+    (_FLOATS, 8): "<f8",
 }
+_UNKNOWN_SIZES = {0x7FFFF000, 0x7FFFFFFF, 0x80000000, 2**32 - 1}  # Of programs that write to pipes.
 
 
-class Mended(io.FileIO):
-    """A file that reads as if `patches` were written at their offsets."""
+@dataclasses.dataclass(frozen=True)
+class Decoder:
+    """An open WAV file.
 
-    def __init__(self, file: Path, patches: dict[int, bytes]) -> None:
-        super().__init__(file)
-        self.patches = patches
-
-    def readinto(self, buffer: Any) -> int:
-        start, count = self.tell(), super().readinto(buffer) or 0
-        for offset, patch in self.patches.items():
-            for i in range(max(offset, start), min(offset + len(patch), start + count)):
-                buffer[i - start : i - start + 1] = patch[i - offset : i - offset + 1]
-        return count
-
-
-def mended(file: Path) -> Mended | None:
-    """The file with its sizes put right, if its samples go on past where its header ends them.
-
-    A recorder writes the header first and corrects it last, so a power cut leaves it stale.
+    Attributes:
+        frames: How many exist, whatever the header says.
+        problems: What is wrong with the file, in words that follow its name.
+        start: The offset of the first sample.
+        width: The bytes of one sample.
     """
-    with file.open("rb") as stream:
-        end = file.stat().st_size
-        data = next((chunk for chunk in _chunks(stream) if chunk[0] == b"data"), None)
-        if data is None:
-            return None
-        _, start, said = data
-        if end - start - said < (_LEAST_LOST if said else 2):
-            return None
-        for padding in {0, said % 2}:
-            stream.seek(start + said + padding)
-            after = stream.read(8)
-            fits = int.from_bytes(after[4:], "little") <= end - stream.tell() + _MOST_METADATA
-            if after.startswith(b"ID3") or (re.match(rb"[\w ]{4}", after) and fits):
-                return None
-    sizes = {4: end - 8, start - 4: end - start}
-    return Mended(file, {at: min(n, 2**32 - 1).to_bytes(4, "little") for at, n in sizes.items()})
+
+    stream: BinaryIO
+    sample_rate: int
+    channels: int
+    frames: int
+    problems: list[str]
+    start: int
+    width: int
+    dtype: np.dtype
+
+    @property
+    def encoding(self) -> str:
+        return f"{8 * self.width}-bit WAV"
+
+    @property
+    def bytes_read(self) -> int:
+        return self.stream.tell()
+
+    def blocks(self, wanted: Callable[[], int]) -> Iterator[tuple[int, Samples]]:
+        """Yields each block with its first frame's number. It skips to the frame `wanted()`."""
+        position, frame_bytes = 0, self.width * self.channels
+        while (position := max(position, wanted())) < self.frames:
+            count = min(BLOCK, self.frames - position)
+            self.stream.seek(self.start + position * frame_bytes)
+            raw = self.stream.read(count * frame_bytes)
+            if len(raw) < count * frame_bytes:
+                raise OSError(0, "it shrank while it was being read")
+            yield position, to_float(self._numbers(raw)).reshape(count, self.channels)
+            position += count
+
+    def _numbers(self, raw: bytes) -> Shaped[np.ndarray, " samples"]:
+        if self.width != 3:
+            return np.frombuffer(raw, self.dtype)
+        # Each sample is read with the byte before it, which the mask then clears.
+        return np.ndarray(len(raw) // 3, self.dtype, b"\0" + raw, strides=(3,)) & ~0xFF
 
 
-def began(file: Path) -> datetime.datetime | None:
-    """When a recording began, by the recorder's own clock: from its name, or else its header."""
-    if re.search(r"\d{6}T$", file.stem):  # AudioMoth left the quiet stretches out of this one.
+def open_decoder(stream: BinaryIO) -> Decoder | None:
+    """Returns None unless this is a WAV file of plain integers or floats."""
+    chunks = [*riff.chunks(stream)]
+    layout, data = (next((c for c in chunks if c.name == n), None) for n in (b"fmt ", b"data"))
+    if not (layout and data):
         return None
-    found = [re.search(_IN_NAME, file.stem)]
-    with file.open("rb") as stream:
-        for name, _, size in _chunks(stream):
-            if name in _IN_CHUNK:
-                text = stream.read(min(size, _MOST_METADATA)).decode("latin-1")
-                found.append(re.search(_IN_CHUNK[name], text))
-    for match in filter(None, found):
-        with contextlib.suppress(ValueError):  # Just digits.
-            time = datetime.datetime(*(int(match[field]) for field in "YmdHMS"))  # type: ignore[arg-type]
-            if 1970 < time.year < 2200:  # An unset clock starts in 1970.
-                return time
-    return None
+    fields = riff.content(stream, layout, 26).ljust(26, b"\0")
+    kind, channels, rate, bits, inner_kind = struct.unpack("<HHI6xH8xH", fields)
+    width = (bits + 7) // 8
+    dtype = _TYPES.get((inner_kind if kind == _EXTENSIBLE else kind, width))
+    if not (dtype and channels and rate):
+        return None
+
+    present = stream.seek(0, os.SEEK_END) - data.start
+    size, problems = min(data.size, present), []
+    if data.size > present + 1 and data.size not in _UNKNOWN_SIZES:
+        problems.append(CUT_OFF)
+    elif riff.samples_go_on(stream, data.start + data.size) or _is_unfinished(chunks, data):
+        size, problems = present, [STALE]
+    elif any(chunk.name == b"RIFF" for chunk in chunks):
+        problems.append("has another WAV file joined to its end, which is left out")
+    frames = size // (width * channels)
+    return Decoder(stream, rate, channels, frames, problems, data.start, width, np.dtype(dtype))
 
 
-def prefix(file: Path) -> str:
-    """What stands before the time in a name, which is how recorders sign their files."""
-    time = re.search(_IN_NAME, file.stem)
-    return file.stem[: time.start()].strip("_- ") if time else ""
+def to_float(numbers: Shaped[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
+    """Scales samples of any type so that full scale is 1."""
+    if numbers.dtype.kind == "f":
+        with np.errstate(over="ignore", invalid="ignore"):  # The caller refuses such values.
+            return numbers.astype(np.float32)
+    scaled = numbers.astype(np.float32)
+    scaled *= 2.0 ** (1 - 8 * numbers.itemsize)
+    return scaled - 1 if numbers.dtype.kind == "u" else scaled
 
 
-def _chunks(stream: BinaryIO) -> Iterator[tuple[bytes, int, int]]:
-    """Each chunk's name, and the offset and stated size of its content."""
-    if not re.match(rb"(?s)RIFF.{4}WAVE", stream.read(12)):
-        return
-    while re.fullmatch(rb"(?s)[\w ]{4}.{4}", head := stream.read(8)):
-        start, size = stream.tell(), int.from_bytes(head[4:], "little")
-        yield head[:4], start, size
-        stream.seek(start + size + size % 2)
+def _is_unfinished(chunks: list[riff.Chunk], data: riff.Chunk) -> bool:
+    return not data.size and chunks[-1] == data

@@ -1,7 +1,10 @@
 """Cuts recordings with labelled intervals into windows, and long clips into pieces."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool
 
 from jaxaudio.data import labels
 from jaxaudio.data.labels import BACKGROUND
@@ -19,6 +22,9 @@ def cut(
     A window has the sounds that its middle lies in and, `by_overlap`, those whose middle lies in
     it. The middles do not depend on `seconds`, so windows of any length can be compared. A window
     may reach beyond its recording, where there is silence.
+
+    Each marked channel has windows of its own. One without a label is not taken for background if
+    it touches an unsure interval, or a call that is marked on another channel.
     """
     recordings = intervals.groupby("file_digest", sort=False)
     if (count := recorded_seconds(intervals) / hop_s) > MOST_WINDOWS:
@@ -36,21 +42,17 @@ def cut(
         ]
     )
 
-    parts, missed = [], 0
+    parts, missed, doubtful = [], 0, 0
     for _, rows in recordings:
-        rate, frames = rows.sample_rate.iloc[0], rows.frames.iloc[0]
-        middles = (np.arange(max(round(frames / rate / hop_s), 1)) + 0.5) * hop_s * rate
-        length = max(round(seconds * rate), 1)
-        zones = _zones(rows, length) if by_overlap else rows[["start", "stop"]]
-        spans = np.searchsorted(middles, zones)
-        sounds: list[set[str]] = [set() for _ in middles]
-        for own, (begin, end) in zip(rows.sounds, spans, strict=True):
-            for window in sounds[begin:end]:
-                window.update(sound for sound in own if sound.casefold() != BACKGROUND)
-        missed += (spans[:, 0] == spans[:, 1]).sum()
-        starts = np.round(middles - length / 2).astype(int)
-        windows = rows.iloc[np.zeros(len(middles), int)].reset_index(drop=True)
-        parts.append(labels.assign(windows, sounds).assign(start=starts, stop=starts + length))
+        sure = rows[~rows.unsure]
+        for channel in (sure if len(sure) else rows).channel.unique():
+            own = sure[sure.channel == channel]
+            windows, unplaced = _of_one_channel(rows, own, seconds, hop_s, by_overlap)
+            others = rows.drop(own.index)
+            doubts = others[others.unsure | (others.label != BACKGROUND)]
+            in_doubt = (windows.label == BACKGROUND) & overlap(windows, doubts)
+            parts.append(windows[~in_doubt].assign(channel=channel, unsure=False))
+            missed, doubtful = missed + unplaced, doubtful + in_doubt.sum()
 
     rule = (
         "the sounds that fill half of it or lie half in it" if by_overlap else "its middle's label"
@@ -58,7 +60,35 @@ def cut(
     notes = [f"There is a window every {hop_s:.3g} s, with {rule}. The rest is {BACKGROUND}."]
     if missed:
         notes.append(f"Intervals that no window is given: {missed}. Lower config.data.hop_seconds.")
+    if doubtful:
+        notes.append(f"Windows left out as unsure, or as marked on another channel: {doubtful}.")
     return pd.concat(parts, ignore_index=True), notes
+
+
+def _of_one_channel(
+    recording: pd.DataFrame, marks: pd.DataFrame, seconds: float, hop_s: float, by_overlap: bool
+) -> tuple[pd.DataFrame, int]:
+    """Returns a recording's windows, labelled by `marks`, and how many of those none is given."""
+    rate, frames = recording.sample_rate.iloc[0], recording.frames.iloc[0]
+    middles = (np.arange(max(round(frames / rate / hop_s), 1)) + 0.5) * hop_s * rate
+    length = max(round(seconds * rate), 1)
+    zones = _zones(marks, length) if by_overlap else marks[["start", "stop"]]
+    spans = np.searchsorted(middles, zones)
+    sounds: list[set[str]] = [set() for _ in middles]
+    for own, (begin, end) in zip(marks.sounds, spans, strict=True):
+        for window in sounds[begin:end]:
+            window.update(sound for sound in own if sound.casefold() != BACKGROUND)
+    starts = np.round(middles - length / 2).astype(int)
+    windows = recording.iloc[np.zeros(len(middles), int)].reset_index(drop=True)
+    windows = labels.assign(windows, sounds).assign(start=starts, stop=starts + length)
+    return windows, int((spans[:, 0] == spans[:, 1]).sum())
+
+
+def overlap(spans: Any, intervals: pd.DataFrame) -> Bool[np.ndarray, " spans"]:
+    """Says of each span, a `start` and a `stop`, whether it shares a sample with any interval."""
+    begun = np.searchsorted(np.sort(intervals["start"]), spans["stop"], "left")
+    ended = np.searchsorted(np.sort(intervals["stop"]), spans["start"], "right")
+    return np.asarray(begun > ended)
 
 
 def _zones(rows: pd.DataFrame, length: int) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from jaxtyping import Float, Int
 from ml_collections import FrozenConfigDict
 
 from jaxaudio import config as configs
-from jaxaudio.data import paths
+from jaxaudio.data import inventory, paths
 from jaxaudio.errors import UserError
 from jaxaudio.invariant import images, signals
 from jaxaudio.invariant.recipe import build, frontend
@@ -25,6 +25,7 @@ class Examples:
     values: Float[np.ndarray, "examples ..."]
     held_out: np.ndarray
     labels: Int[np.ndarray, " examples"] | None = None
+    notes: Sequence[str] = ()
 
 
 def prepare(config: FrozenConfigDict, data: Path) -> tuple[FrozenConfigDict, Examples]:
@@ -33,15 +34,14 @@ def prepare(config: FrozenConfigDict, data: Path) -> tuple[FrozenConfigDict, Exa
         values, labels = images.read(data, config.model.size)
         held_out = np.random.default_rng(0).permutation(len(values)) < max(0.2 * len(values), 2)
         return config, Examples(data.name, values, held_out, labels)
-    found = [*paths.walk(data)] if data.is_dir() else [data] * data.exists()
-    found = [file for file in found if paths.is_audio(file) or signals.is_score(file)]
-    if not found:
-        raise UserError(f"There is no audio in {data}. Give a recording, or a folder of some.")
+    found, left_out = inventory.recordings([data], also=signals.is_score)
     config = with_rate(config, found)
     waves = (signals.read(file, config.data.sample_rate) for file in found)
     if config.model.pairs == "constant_q":
         waves = (signals.frames(frontend(config), wave) for wave in waves)
-    return config, excerpts(config, paths.printable(data.resolve().name), waves)
+    notes = [f"Read as unlabelled audio: {len(found)} files.", *left_out.sentences()]
+    examples = excerpts(config, paths.printable(data.resolve().name), waves)
+    return config, dataclasses.replace(examples, notes=notes)
 
 
 def with_rate(config: FrozenConfigDict, recordings: Sequence[Path]) -> FrozenConfigDict:

@@ -9,8 +9,6 @@ from jaxaudio.errors import UserError
 from jaxaudio.models import complex as cae
 from jaxaudio.models import pairs
 
-NAME = "complex"  # As `config.model.name`, it makes a run an autoencoder's.
-
 
 def build(config: FrozenConfigDict) -> cae.ComplexAutoencoder:
     own = config.model
@@ -23,16 +21,6 @@ def build(config: FrozenConfigDict) -> cae.ComplexAutoencoder:
     }
     if own.pairs not in kinds:
         raise UserError(f"config.model.pairs is {own.pairs!r}. Use {', '.join(kinds)}.")
-    for key, low, high in [
-        ("size", 1, 4096),
-        ("bases", 1, 4096),
-        ("transpose", 0, 1024),
-        ("shift", 0, 4096),
-        ("power", 1, 2),
-        ("dropout", 0, 0.9),
-    ]:
-        if not low <= own[key] <= high:
-            raise UserError(f"config.model.{key} is {own[key]}. Set it between {low} and {high}.")
     return cae.ComplexAutoencoder(kinds[own.pairs](), own.bases, own.power, own.dropout)
 
 

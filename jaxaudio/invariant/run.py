@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,8 @@ from jaxaudio.invariant.examples import Examples
 from jaxaudio.invariant.recipe import build
 from jaxaudio.models import complex as cae
 from jaxaudio.models import pairs
-from jaxaudio.train import files, fit, folder, optimizers
+from jaxaudio.storage import runs, trust
+from jaxaudio.train import fit, manifest, optimizers, own_code
 from jaxaudio.train.replica import Replica
 from jaxaudio.train.trainer import Clips, Trainer
 
@@ -68,9 +70,11 @@ def train(config: FrozenConfigDict, examples: Examples, workdir: Path) -> Traine
         "fingerprint": hashlib.sha256(examples.values.data).hexdigest(),
         "config": config.to_dict(),
         "examples": len(known),
+        "notes": examples.notes,
     }
-    with folder.claim(workdir, about):
-        if not folder.is_finished(workdir):
+    trust.remember(own_code.names(config))
+    with runs.claim(workdir, about | manifest.machine()):
+        if not runs.is_finished(workdir):
             seeds = [(config.first_seed + n, 0) for n in range(config.num_seeds)]
             results, history = [], []
             clips = Clips(examples.values, np.zeros(len(examples.values), np.int32))
@@ -88,24 +92,22 @@ def train(config: FrozenConfigDict, examples: Examples, workdir: Path) -> Traine
                         {"seed": seed, "fold": "1", "epoch": range(1, epochs + 1), "loss": losses}
                     )
                 )
-            files.write_table(workdir / "history.csv", pd.concat(history))
-            files.write_table(workdir / "results.csv", pd.DataFrame(results).sort_values("seed"))
-        folder.tidy(workdir)
+            by_seed = pd.DataFrame(results).sort_values("seed")
+            runs.finish(workdir, {"history": pd.concat(history), "results": by_seed})
+        runs.tidy(workdir)
     return load(workdir)
 
 
-def load(workdir: Path) -> Trained:
-    manifest = folder.read_manifest(workdir)
-    if "classes" in manifest:
+def load(workdir: Path, agreed: Collection[str] = ()) -> Trained:
+    if runs.holds_classifier(workdir):
         raise UserError(f"{workdir} holds a classifier. Train an autoencoder with --config=cae.")
-    config, tables = configs.restore(manifest["config"]), []
-    for name in ("results", "history"):
-        with files.intact(workdir / f"{name}.csv") as path:
-            tables.append(files.read_table(path))
-    params = folder.read_weights(workdir, config.first_seed, 0)
+    stored = runs.open_checked(workdir)
+    config = own_code.stored_config(workdir, stored, agreed)
+    tables = [runs.read_table(workdir, name) for name in ("results", "history")]
+    params = runs.read_weights(workdir, config.first_seed, 0)
     if not np.isfinite(params["bases"]).all():
         raise UserError(f"The autoencoder in {workdir} diverged. Lower config.train.learning_rate.")
-    return Trained(manifest, config, build(config), params, *tables)
+    return Trained(stored, config, build(config), params, *tables)
 
 
 def magnitudes(

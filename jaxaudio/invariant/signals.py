@@ -1,5 +1,6 @@
 """Recordings and scores as constant-Q frames."""
 
+import logging
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from jaxtyping import Float
 from scipy import signal
 
 from jaxaudio import parallel
-from jaxaudio.data import audio
+from jaxaudio.data import audio, channels
 from jaxaudio.errors import UserError
 from jaxaudio.models.pairs import Octaves
 
@@ -44,8 +45,11 @@ def read(file: Path, sample_rate: int) -> Float[np.ndarray, " samples"]:
             return _play(file, sample_rate)
         header = audio.header(file)
         _check_length(header.frames / header.sample_rate, sample_rate)
+        if header.problem:
+            logging.getLogger(__name__).warning("%s %s", file, header.problem)
         stream = soxr.ResampleStream(header.sample_rate, sample_rate, 1)
-        parts = [*map(stream.resample_chunk, audio.blocks(file))]
+        with audio.opened(file) as sound:
+            parts = [stream.resample_chunk(channels.mono(block)) for block in sound.blocks()]
         return np.concatenate([*parts, stream.resample_chunk(np.zeros(0, np.float32), last=True)])
 
 
@@ -81,9 +85,11 @@ def _check_length(seconds: float, sample_rate: int) -> None:
 def _median_hz(file: Path) -> float:
     """Of the energy above 50 Hz, which is clear of rumble."""
     with audio.naming(file):
-        rate, count, _ = audio.header(file)
+        rate, count, *_ = audio.header(file)
         starts = np.unique(np.linspace(0, max(count - 2**16, 0), 16).astype(int))
-        wave = np.concatenate([audio.read(file, at, at + 2**16) for at in starts.tolist()])
+        with audio.opened(file) as sound:
+            stretches = sound.stretches([(at, at + 2**16) for at in starts.tolist()])
+            wave = np.concatenate([channels.mono(samples) for _, samples in stretches])
     hz, power = signal.welch(wave, rate, nperseg=min(2048, len(wave)))
     totals = np.cumsum(power * (hz > 50))
     return float(hz[np.searchsorted(totals, totals[-1] / 2)])

@@ -3,7 +3,7 @@
 import dataclasses
 import logging
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,10 +39,10 @@ class Found:
     confidence: float | None = None
 
 
-def hear(files: Sequence[Path], workdir: Path | None) -> list[Heard]:
+def hear(files: Sequence[Path], workdir: Path | None, agreed: Collection[str] = ()) -> list[Heard]:
     """With the autoencoder in `workdir`, or else with one that is first trained on these files."""
     raise_all([f"{file} is not a file. Check the path." for file in files if not file.is_file()])
-    trained = run.load(workdir) if workdir else None
+    trained = run.load(workdir, agreed) if workdir else None
     config = trained.config if trained else examples.with_rate(configs.load("cae"), files)
     if config.model.pairs != "constant_q":
         raise UserError(f"{workdir} was not trained on constant-Q patches. Use --config=cae.")

@@ -11,13 +11,12 @@ import os
 import platform
 import shlex
 import subprocess
-import tempfile
 from pathlib import Path
 
 import jax
 import jaxlib
 
-from jaxaudio import cache
+from jaxaudio.storage import cache
 
 FORWARD = "jaxaudio_conv_pool_forward"
 BACKWARD = "jaxaudio_conv_pool_backward"
@@ -41,14 +40,11 @@ def _library() -> Path:
     macros = sorted(compiler("-x", "c++", "-dM", "-E", "-").splitlines())
     sources = [path.read_bytes() for path in (_SOURCE, *sorted(_SOURCE.parent.glob("*.h")))]
     key = hashlib.sha256(b"\n".join([*macros, *sources, jaxlib.__version__.encode()]))
-    library = cache.folder() / f"conv_pool-{key.hexdigest()[:16]}.so"
-    if not library.exists():
-        with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
-            built = Path(scratch, library.name)
-            headers = jax.ffi.include_dir()
-            compiler("-shared", "-fPIC", "-I", headers, str(_SOURCE), "-o", str(built))
-            built.replace(library)
-    return library
+
+    def build(path: Path) -> None:
+        compiler("-shared", "-fPIC", "-I", jax.ffi.include_dir(), str(_SOURCE), "-o", str(path))
+
+    return cache.kept("kernels", key.hexdigest(), build, suffix=".so")
 
 
 @functools.cache

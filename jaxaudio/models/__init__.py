@@ -2,6 +2,7 @@
 
 import functools
 import pkgutil
+import re
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +27,7 @@ from jaxaudio.models.scattering import GaborScattering, MelScattering
 from jaxaudio.models.voice import VoiceMel, VoiceNet
 from jaxaudio.models.warped import Taps, Warped
 
+AUTOENCODER = "complex"  # As `config.model.name`, it makes a run a complex autoencoder's.
 BUILT_IN: dict[str, dict[str, type[nn.Module]]] = {
     "frontend": {
         "raw": Raw,
@@ -132,6 +134,8 @@ def _build(config: FrozenConfigDict, section: str, **given: Any) -> nn.Module:
     options = config[section].to_dict()
     name, known = options.pop("name"), BUILT_IN[section]
     try:
+        if name not in known and not re.search(r"[.:]", name):
+            raise ValueError("there is none of that name")
         make = known.get(name) or pkgutil.resolve_name(name)
         return make(**given, **options)
     except (ImportError, AttributeError, ValueError, TypeError) as error:

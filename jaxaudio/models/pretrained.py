@@ -1,10 +1,11 @@
 """Somebody else's frozen network as a front end: an ONNX or TFLite file (docs/pretrained.md)."""
 
+import contextlib
 import functools
 import importlib
 import math
 import pkgutil
-import threading
+import queue
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -30,11 +31,13 @@ class Pretrained(nn.Module):
     It cannot be part of a jitted program. Callbacks from one deadlock when they fill all cores.
 
     Attributes:
-        file: A path, a folder with one such file, or hf://OWNER/NAME/FILE on Hugging Face.
+        file: A path, a folder with one such file, or hf://OWNER/NAME[@REVISION]/FILE on
+            Hugging Face.
         rate: The sample rate that the network takes.
         seconds: How much it takes at once.
         output: The name of the tensor to use. Any axes but its last are averaged.
         prepare: For a network that does not take samples, `module:function` from them to its input.
+        peak: If given, each stretch loses its mean, and is scaled to this peak.
     """
 
     sample_rate: int
@@ -43,6 +46,7 @@ class Pretrained(nn.Module):
     seconds: float = 5.0
     output: str = "embedding"
     prepare: str = ""
+    peak: float | None = None
 
     def __call__(self, wave: Wave | np.ndarray) -> Float[np.ndarray, "stretches dimensions 1"]:
         if isinstance(wave, jax.core.Tracer):
@@ -54,7 +58,11 @@ class Pretrained(nn.Module):
         samples = soxr.resample(np.asarray(wave), self.sample_rate, self.rate)
         samples = np.pad(samples, (0, max(embed.samples - len(samples), 0)))
         starts = np.linspace(0, len(samples) - embed.samples, count).astype(int)
-        return np.stack([embed(samples[i : i + embed.samples]) for i in starts])[..., None]
+        stretches = np.stack([samples[i : i + embed.samples] for i in starts])
+        if self.peak:
+            stretches -= stretches.mean(axis=1, keepdims=True)
+            stretches *= self.peak / np.maximum(np.abs(stretches).max(axis=1, keepdims=True), 1e-20)
+        return np.stack([*map(embed, stretches)])[..., None]
 
     @nn.nowrap
     def shape(self, samples: int) -> tuple[int, int, int]:
@@ -64,22 +72,21 @@ class Pretrained(nn.Module):
 
     @nn.nowrap
     def _embedder(self) -> "_Embedder":
-        return _open(self.file, self.output, self.prepare, round(self.seconds * self.rate))
-
-
-@functools.cache
-def locate(file: str) -> Path:
-    """The network's file, downloaded if need be."""
-    if file.startswith(HUB):
-        hub = _extra("huggingface_hub")
+        path = locate(self.file)
         try:
-            owner, name, inside = file.removeprefix(HUB).split("/", 2)
-            return Path(hub.hf_hub_download(f"{owner}/{name}", inside))
-        except Exception as error:  # The hub's client raises many kinds.
+            prepare = pkgutil.resolve_name(self.prepare) if self.prepare else np.asarray
+        except (ImportError, AttributeError, ValueError) as error:
             raise UserError(
-                f"Cannot fetch {file}: {error}. Check the name, or download it and set "
-                "config.frontend.file to its path."
+                f"Cannot find config.frontend.prepare: {error}. Check its name."
             ) from error
+        changed = path.stat().st_ctime_ns, path.stat().st_mtime_ns
+        return _open(path, changed, self.output, prepare, round(self.seconds * self.rate))
+
+
+def locate(file: str) -> Path:
+    """Returns the network's file, downloaded if need be."""
+    if file.startswith(HUB):
+        return _from_hub(file, may_download=True)
     path = Path(file).expanduser()
     found = [f for f in (path.iterdir() if path.is_dir() else [path]) if f.suffix in _SUFFIXES]
     if len(found) != 1 or not found[0].is_file():
@@ -90,15 +97,50 @@ def locate(file: str) -> Path:
     return found[0]
 
 
-class _Embedder:
-    """From `samples` samples to a vector of `dimensions`. Each thread opens the network anew."""
+def downloaded(file: str) -> Path | None:
+    """Returns a file of the hub if it is on this machine already."""
+    _extra("huggingface_hub")
+    with contextlib.suppress(UserError):
+        return _from_hub(file, may_download=False)
+    return None
 
-    def __init__(self, file: str, output: str, prepare: str, samples: int) -> None:
-        path = locate(file)
+
+def pinned(file: str) -> str:
+    """Returns a name that will always find the network that `file` finds now."""
+    path = locate(file)
+    if not file.startswith(HUB):
+        return str(path.resolve())
+    owner, name, inside = file.removeprefix(HUB).split("/", 2)
+    commit = path.parents[inside.count("/")].name  # The hub's cache has a folder for each.
+    return f"{HUB}{owner}/{name.partition('@')[0]}@{commit}/{inside}"
+
+
+@functools.cache
+def _from_hub(file: str, *, may_download: bool) -> Path:
+    hub = _extra("huggingface_hub")
+    try:
+        owner, name, inside = file.removeprefix(HUB).split("/", 2)
+        name, _, revision = name.partition("@")
+        options = {"revision": revision or None, "local_files_only": not may_download}
+        return Path(hub.hf_hub_download(f"{owner}/{name}", inside, **options))
+    except Exception as error:  # The hub's client raises many kinds.
+        raise UserError(
+            f"Cannot fetch {file}: {error}. Check the name, or download it and set "
+            "config.frontend.file to its path."
+        ) from error
+
+
+class _Embedder:
+    """From `samples` samples to a vector of `dimensions`.
+
+    It opens one copy of the network for each thread that needs one at the same time, and keeps it.
+    """
+
+    def __init__(self, path: Path, output: str, prepare: Network, samples: int) -> None:
         self.open = functools.partial(_onnx if path.suffix == ".onnx" else _tflite, path, output)
-        self.samples, self.own = samples, threading.local()
+        self.samples, self.prepare = samples, prepare
+        self.idle: queue.SimpleQueue[Network] = queue.SimpleQueue()
         try:
-            self.prepare = pkgutil.resolve_name(prepare) if prepare else np.asarray
             self.dimensions = len(self(np.zeros(samples, np.float32)))
         except UserError:
             raise
@@ -109,13 +151,19 @@ class _Embedder:
             ) from error
 
     def __call__(self, wave: np.ndarray) -> np.ndarray:
-        if not hasattr(self.own, "network"):
-            self.own.network = self.open()
-        made = self.own.network(np.asarray(self.prepare(wave), np.float32)[None])
+        try:
+            network = self.idle.get_nowait()
+        except queue.Empty:
+            network = self.open()
+        made = network(np.asarray(self.prepare(wave), np.float32)[None])
+        self.idle.put(network)
         return made.reshape(-1, made.shape[-1]).mean(axis=0, dtype=np.float32)
 
 
-_open = functools.cache(_Embedder)
+@functools.lru_cache(maxsize=2)
+def _open(path: Path, changed: object, output: str, prepare: Network, samples: int) -> _Embedder:
+    """`changed` tells a file from one that has replaced it."""
+    return _Embedder(path, output, prepare, samples)
 
 
 def _onnx(path: Path, output: str) -> Network:

@@ -16,6 +16,7 @@ _RANGE_DB, _UNIT_DB, _CONTRAST_DB = 60.0, 15.0, 10.0
 # The scale turns from linear to logarithmic here, but from 8 to 24 times below the top.
 _CORNER_HZ, _CORNER_RATIOS = 1000.0, (8, 24)
 _BANDS_PER_OCTAVE = 20
+_LONGEST_WINDOW = 2**20
 
 
 class Warped(nn.Module):
@@ -38,7 +39,13 @@ class Warped(nn.Module):
     @property
     def window(self) -> int:
         top = spectral.top_hz(self.sample_rate, self.low_hz, self.high_hz)
-        return 2 ** math.ceil(math.log2(max(2 * self.hop, 128 * self.sample_rate / top)))
+        window = 2 ** math.ceil(math.log2(max(2 * self.hop, 128 * self.sample_rate / top)))
+        if window > _LONGEST_WINDOW:
+            raise ValueError(
+                f"a window would be {window:,} samples; the limit is {_LONGEST_WINDOW:,}. Raise "
+                "high_hz, lower hop, or lower config.data.sample_rate."
+            )
+        return window
 
     @nn.nowrap
     def edges_hz(self) -> Float[np.ndarray, " edges"]:
@@ -73,7 +80,9 @@ class Taps(Warped):
     def power(self, wave: Wave) -> Float[Array, "frames bands"]:
         taps = self.param("taps", lambda _: jnp.asarray(self._sinusoids()))
         frames = spectral.frames(jnp.pad(wave, self.window // 2), self.window, self.hop)
-        real, imaginary = jnp.split(frames @ taps.astype(jnp.float32), 2, axis=1)
+        # A GPU's usual ten bits would put a floor under the faint bands.
+        products = jnp.matmul(frames, taps.astype(jnp.float32), precision="highest")
+        real, imaginary = jnp.split(products, 2, axis=1)
         return real**2 + imaginary**2
 
     @nn.nowrap

@@ -2,21 +2,19 @@
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import numpy as np
 
 from jaxaudio.data import audio
 from jaxaudio.data.labels import BACKGROUND
+from jaxaudio.data.wav import Samples
 from jaxaudio.errors import UserError
 from jaxaudio.predict import stream
 from jaxaudio.predict.ensemble import Ensemble
 from jaxaudio.predict.stream import Block
-
-# Times are in the recording's samples. A label is a place in `names`.
-ROW = np.dtype([("start", "<i8"), ("stop", "<i8"), ("label", "<i4"), ("score", "<f4")])
+from jaxaudio.storage.detections import ROW
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,12 +27,14 @@ class Options:
         hop_s: By default as in training, or else one window.
         threshold: For all classes, in place of their own.
         gap_s: Events of one class that are no further apart become one.
+        channel: The only one to listen to, from 1. By default as in training.
     """
 
     rows: Literal["windows", "detections", "events"] = "windows"
     hop_s: float | None = None
     threshold: float | None = None
     gap_s: float = 0.0
+    channel: int | None = None
 
     def __post_init__(self) -> None:
         if self.rows not in ("windows", "detections", "events"):
@@ -64,35 +64,30 @@ def thresholds(model: Ensemble, options: Options) -> np.ndarray:
 
 
 def rows(
-    model: Ensemble,
-    file: Path,
-    header: audio.Header,
-    options: Options,
-    heard: Callable[[int], object] = lambda _: None,
+    model: Ensemble, sound: audio.Sound, options: Options, parts: Iterable[Samples] | None = None
 ) -> Iterator[np.ndarray]:
-    """Arrays of `ROW` in the order of time. `heard` is told how many samples have been read."""
-    rate, cuts = header.sample_rate, thresholds(model, options)
-
-    def scored() -> Iterator[Block]:
-        for block in stream.apply(
-            model, model.scores, file, sample_rate=rate, hop_s=options.hop(model)
-        ):
-            heard(int(block.stops[-1]))
-            yield block
-
-    blocks = scored()
+    """Yields arrays of `ROW` in the order of time. `parts` may stand in for the sound's blocks."""
+    rate, cuts = sound.sample_rate, thresholds(model, options)
+    blocks = stream.apply(
+        model,
+        model.scores,
+        parts or sound.blocks(),
+        sample_rate=rate,
+        hop_s=options.hop(model),
+        channel=model.channel(options.channel),
+    )
     if options.rows == "windows":
-        return (best(block, cuts if model.calibrate.multi_label else None) for block in blocks)
+        return (best_and_rest(block, cuts, model.calibrate.multi_label) for block in blocks)
     if options.rows == "detections":
         return (detections(block, cuts) for block in blocks)
     window, hop = model.config.data.clip_seconds * rate, options.hop(model) * rate
     found = events(
-        (detections(middles(block, hop, header.frames), cuts) for block in blocks),
+        (detections(middles(block, hop, sound.decoder.frames), cuts) for block in blocks),
         gap=options.gap_s * rate + max(hop - window, 0) + 2,  # Two samples for rounding.
     )
     # A sound is in several overlapping windows, so one that is in far fewer is a flicker.
-    least = min(window / 3, header.frames)
-    kept = np.concatenate([part[part["stop"] - part["start"] >= least] for part in found])
+    kept = np.concatenate([*found])
+    kept = kept[kept["stop"] - kept["start"] >= min(window / 3, sound.decoder.frames)]
     return iter([np.sort(kept, order=["start", "label"])])
 
 
@@ -104,6 +99,14 @@ def best(block: Block, cuts: np.ndarray | None) -> np.ndarray:
         nothing = np.where(reached.any(axis=1), -1, 1 - scores.max(axis=1))
         scores = np.column_stack([np.where(reached, scores, -1), nothing])
     return _rows(block.starts, block.stops, scores.argmax(axis=1), scores.max(axis=1))
+
+
+def best_and_rest(block: Block, cuts: np.ndarray, multi_label: bool) -> np.ndarray:
+    """Returns each window's best row, and then its other detections, which are not `listed`."""
+    first, rest = best(block, cuts if multi_label else None), detections(block, cuts)
+    rest["listed"] = False
+    own_best = first["label"][np.searchsorted(block.starts, rest["start"])]
+    return np.concatenate([first, rest[rest["label"] != own_best]])
 
 
 def detections(block: Block, cuts: np.ndarray) -> np.ndarray:
@@ -138,4 +141,5 @@ def events(parts: Iterable[np.ndarray], *, gap: float) -> Iterator[np.ndarray]:
 
 
 def _rows(*columns: np.ndarray) -> np.ndarray:
-    return np.rec.fromarrays(columns, ROW).view(ROW, np.ndarray)  # type: ignore[call-overload]
+    listed = np.ones(len(columns[0]), bool)
+    return np.rec.fromarrays([*columns, listed], ROW).view(ROW, np.ndarray)  # type: ignore[call-overload]

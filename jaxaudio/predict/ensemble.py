@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,13 @@ from jaxtyping import Array, Bool, Float
 from ml_collections import FrozenConfigDict
 from scipy.special import log_softmax
 
-from jaxaudio import config, models
+from jaxaudio import models
+from jaxaudio.data import channels
 from jaxaudio.data.labels import BACKGROUND
 from jaxaudio.errors import UserError
 from jaxaudio.predict import calibration
-from jaxaudio.train import folder
+from jaxaudio.storage import runs
+from jaxaudio.train import own_code
 
 Waves = Float[np.ndarray, "windows samples"]
 _BATCH_SAMPLES, _MOST_WINDOWS = 2**17, 64  # What stays in a core's cache.
@@ -37,7 +39,7 @@ class Ensemble:
         embeddings: Likewise, to what the first network's last layer is given.
     """
 
-    run: folder.Run
+    run: runs.Run
     config: FrozenConfigDict
     networks: int
     calibrate: calibration.Calibration
@@ -58,6 +60,12 @@ class Ensemble:
         """Of a window, in a recording's own samples."""
         return max(round(self.config.data.clip_seconds * sample_rate), 1)
 
+    def channel(self, chosen: int | None) -> int:
+        """Returns the channel to listen to: the one that is `chosen`, or else the run's own."""
+        if chosen is not None and chosen < 1:
+            raise UserError(f"--channel is {chosen}. Channels count from 1.")
+        return chosen or self.config.data.channel or channels.AUTOMATIC
+
     def scores(self, waves: Waves) -> Float[np.ndarray, "windows classes"]:
         return self.calibrate(self.logits(waves))
 
@@ -73,17 +81,21 @@ class Ensemble:
         return said
 
 
-def load(workdir: Path, networks: int | None = None) -> Ensemble:
-    """Uses the first so many `networks`, or all. Those that diverged are left out."""
+def load(workdir: Path, networks: int | None = None, trust: Collection[str] = ()) -> Ensemble:
+    """Uses the first so many `networks`, or all. Those that diverged are left out.
+
+    `trust` has the names of any code or download, beyond the user's own, that the run may use.
+    """
     if networks is not None and networks < 1:
         raise UserError(f"--networks is {networks}. Give 1 or more.")
-    run = folder.read(workdir)
+    run = runs.read(workdir)
     trained = run.results.dropna(subset="accuracy")[:networks]
     if trained.empty:
         raise UserError(f"Every network in {workdir} diverged. Train again.")
-    recipe, classes = config.restore(run.manifest["config"]), run.manifest["classes"]
+    recipe, classes = own_code.stored_config(workdir, run.manifest, trust), run.manifest["classes"]
+    own_code.check_unchanged(workdir, run, recipe)
     places = [run.manifest["folds"].index(name) for name in trained.fold]
-    weights = [folder.read_weights(workdir, *own) for own in zip(trained.seed, places, strict=True)]
+    weights = [runs.read_weights(workdir, *own) for own in zip(trained.seed, places, strict=True)]
     samples = round(recipe.data.clip_seconds * recipe.data.sample_rate)
     fixed, shape, model = models.stages(recipe, samples, len(classes))
     multi_label = run.sounds is not None
@@ -143,14 +155,14 @@ def _last_input(model: nn.Module, params: Any, x: Any) -> Float[Array, "batch di
     return (given[-1] if given else logits).reshape(len(logits), -1)
 
 
-def _known(run: folder.Run) -> Bool[np.ndarray, "folds classes"]:
+def _known(run: runs.Run) -> Bool[np.ndarray, "folds classes"]:
     return np.stack(
         [run.truth[run.clips(name, "train")].any(axis=0) for name in run.manifest["folds"]]
     )
 
 
 def _calibrate(
-    run: folder.Run, known: Bool[np.ndarray, "folds classes"]
+    run: runs.Run, known: Bool[np.ndarray, "folds classes"]
 ) -> tuple[calibration.Calibration, pd.Series]:
     """On each clip's mean over the networks that never heard it, if they knew its classes."""
     classes, multi_label = run.manifest["classes"], run.sounds is not None

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jaxaudio import config, parallel
-from jaxaudio.data import audio, dataset, labels
+from jaxaudio.data import audio, dataset, labels, windows
 from jaxaudio.errors import UserError
 from jaxaudio.predict import detect
 from jaxaudio.predict.ensemble import Ensemble
@@ -33,8 +33,9 @@ class Evaluation:
     notes: list[str]
 
 
-def evaluate(model: Ensemble, corpus: dataset.Corpus) -> Evaluation:
-    recipe, data = model.config, model.config.data
+def evaluate(model: Ensemble, corpus: dataset.Corpus, channel: int | None = None) -> Evaluation:
+    recipe, data, channel = model.config, model.config.data, model.channel(channel)
+    corpus = _with_classes(corpus, model.classes).on_channel(channel)
     intervals = "annotated" in corpus.clips or bool(data.hop_seconds and "start_s" in corpus.clips)
     if not (intervals and data.hop_seconds):
         hop = data.clip_seconds if intervals else None
@@ -64,12 +65,12 @@ def evaluate(model: Ensemble, corpus: dataset.Corpus) -> Evaluation:
     found = scores[counted] >= cuts
     by_class = _rates((truth & found).sum(axis=0), found.sum(axis=0), truth.sum(axis=0), classes)
     by_class["average_precision"] = metrics.average_precision(truth, scores[counted])
-    marked = corpus.clips[corpus.clips.file_digest.isin(clips.file_digest[counted])]
+    marked = corpus.rows[corpus.rows.file_digest.isin(clips.file_digest[counted])]
     return Evaluation(
         predictions,
         statistics.estimate(rows)["accuracy"],
         by_class.loc[model.thresholds.index],
-        _events(model, marked) if intervals else None,
+        _events(model, marked, channel) if intervals else None,
         examples.notes + notes,
     )
 
@@ -85,6 +86,14 @@ def matches(marked: np.ndarray, found: np.ndarray) -> int:
     shared, union = stops.min(1) - starts.max(1), stops.max(1) - starts.min(1)
     is_point = marked[:, 1] - marked[:, 0] <= 1
     return len({*nearest[(shared >= _LEAST_OVERLAP * union) | (is_point & (shared > 0))]})
+
+
+def _with_classes(corpus: dataset.Corpus, classes: list[str]) -> dataset.Corpus:
+    """A label that is written just as one of the run's classes is that class, whatever its form."""
+    rows = corpus.rows
+    is_class = rows.written.isin({*classes} - {labels.BACKGROUND}) & (rows.sounds.map(len) != 1)
+    sounds = rows.sounds.mask(is_class, rows.written.map(lambda label: (label,)))
+    return corpus.changed(labels.assign(rows, sounds).assign(unsure=rows.unsure & ~is_class))
 
 
 def _fair(model: Ensemble, clips: pd.DataFrame) -> tuple[pd.Series, list[str]]:
@@ -112,16 +121,22 @@ def _fair(model: Ensemble, clips: pd.DataFrame) -> tuple[pd.Series, list[str]]:
     return known & ~heard, [*notes, f"{which} They are left out of the scores."]
 
 
-def _events(model: Ensemble, marked: pd.DataFrame) -> pd.DataFrame:
+def _events(model: Ensemble, marked: pd.DataFrame, channel: int) -> pd.DataFrame:
     counts = pd.DataFrame(0, model.thresholds.index, ["right", "found", "marked"])
     for _, rows in marked.groupby("file_digest"):
-        file = rows.file.iloc[0]
-        parts = detect.rows(model, file, audio.header(file), detect.Options("events"))
-        events, each = np.concatenate([*parts]), rows.explode("sounds")
+        with audio.opened(rows.file.iloc[0]) as sound:
+            options = detect.Options("events", channel=channel or None)
+            events = np.concatenate([*detect.rows(model, sound, options)])
+        each = rows.explode("sounds").drop_duplicates(["start", "stop", "sounds"])
         for name in counts.index:
-            own = events[events["label"] == model.classes.index(name)]
-            true = each.loc[each.sounds == name, ["start", "stop"]].to_numpy()
-            right = matches(true, np.column_stack([own["start"], own["stop"]]))
+            own, true = (
+                events[events["label"] == model.classes.index(name)],
+                each[each.sounds == name],
+            )
+            # Nobody knows whether an event that lies only on an unsure stretch is right.
+            own = own[windows.overlap(own, true) | ~windows.overlap(own, rows[rows.unsure])]
+            found = np.column_stack([own["start"], own["stop"]])
+            right = matches(true[["start", "stop"]].to_numpy(), found)
             counts.loc[name] += [right, len(own), len(true)]
     counts = pd.concat([counts, counts.sum().to_frame("(all)").T])
     hits, found, total = counts.to_numpy().T

@@ -1,20 +1,23 @@
 """Writes a batch's rows as one table, as one Raven selection table, or as Audacity labels."""
 
+import collections
+import datetime
 import functools
-import os
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path, PurePath
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from jaxaudio.data import paths, wav
+from jaxaudio.data import paths
 from jaxaudio.data.labels import BACKGROUND
 from jaxaudio.errors import UserError
-from jaxaudio.predict.batch import Done
-from jaxaudio.train import files
+from jaxaudio.storage import files
+from jaxaudio.storage.detections import Record, Recording
 
 Content = Callable[[], Iterator[str]]
-_COLUMNS = ["path", "start_s", "end_s", "label", "score"]
+COLUMNS = ["path", "start_s", "end_s", "label", "score"]
 _RAVEN = [
     "Selection",
     "View",
@@ -28,53 +31,107 @@ _RAVEN = [
     "Score",
     "Annotation",
 ]
-_DECIMALS = "%.7f"  # Exact to a sample at any rate.
+_DECIMALS = "%.7f"  # Exact to a sample at any rate. Audacity writes six, which tells ours apart.
+
+
+def table(rows: np.ndarray, about: Mapping[str, Any], names: Sequence[str]) -> pd.DataFrame:
+    """Returns rows of `ROW` as `COLUMNS`, and what the recorder said in columns of their own.
+
+    Args:
+        about: The recording's `path`, and what `batch.about` gives.
+    """
+    start_s, recorded = rows["start"] / about["sample_rate"], _recorded(about)
+    if "time" in recorded:
+        recorded["time"] = pd.Timestamp(recorded["time"]) + pd.to_timedelta(start_s, "s")
+    own = (
+        about["path"],
+        start_s,
+        rows["stop"] / about["sample_rate"],
+        np.array(names, object)[rows["label"]],
+        rows["score"],
+    )
+    return pd.DataFrame(dict(zip(COLUMNS, own, strict=True)) | recorded)
 
 
 def contents(
     form: str,
     output: Path,
-    done: Sequence[Done],
+    record: Record,
     names: Sequence[str],
     band_hz: tuple[float, float],
+    channel: int,
 ) -> dict[Path, Content]:
-    """The text of each file to write."""
+    """Returns the text of each file to write."""
     if form == "csv":
-        return {output: functools.partial(_csv, done, names)}
+        return {output: functools.partial(_csv, record, names)}
     if form == "raven":
-        return {output: functools.partial(_raven, done, names, band_hz)}
-    places = label_files(output, [one.file for one in done])
-    return {places[one.file]: functools.partial(_audacity, one, names) for one in done}
+        return {output: functools.partial(_raven, record, names, band_hz, channel)}
+    recordings = [*record.recordings.values()]
+    places = label_files(output, [Path(own.location) for own in recordings])
+    return {
+        place: functools.partial(_audacity, record, own, names)
+        for place, own in zip(places, recordings, strict=True)
+    }
 
 
-def label_files(output: Path, recordings: Sequence[Path]) -> dict[Path, Path]:
-    """Audacity takes a file for each recording. They lie in `output` as the recordings do."""
+def label_files(output: Path, recordings: Sequence[PurePath]) -> list[Path]:
+    """Returns a label file for each absolute path. They lie in `output` as the recordings do."""
     if output.suffix.lower() == ".txt":
         if len(recordings) > 1:
             raise UserError("Audacity needs a file for each recording. Give --output a folder.")
-        return dict.fromkeys(recordings, output)
-    whole = {file: Path(os.path.abspath(file)) for file in recordings}  # noqa: PTH100
-    root = os.path.commonpath([file.parent for file in whole.values()] or [Path()])
-    places = pd.Series({f: output / w.relative_to(root) for f, w in whole.items()}, dtype=object)
-    short = places.map(lambda place: place.with_suffix(".txt"))
-    # a.wav and a.flac must not share a.txt.
-    return dict(short.mask(short.duplicated(keep=False), places.map(lambda p: Path(f"{p}.txt"))))
+        return [output]
+    levels = zip(*(file.parent.parts for file in recordings), strict=False)
+    shared = [*(len({*level}) == 1 for level in levels), False].index(False)
+    # Recordings on two drives share nothing, and then each drive's letter becomes a folder.
+    whole = [Path(*(part.strip(":\\/") for part in file.parts[shared:])) for file in recordings]
+    stems = collections.Counter(file.with_suffix("") for file in {*whole})
+    places, uses = [], collections.Counter[Path]()
+    for file in whole:
+        uses[file] += 1
+        name = file.stem if stems[file.with_suffix("")] == 1 else file.name  # a.wav and a.flac.
+        again = f" ({uses[file]})" if uses[file] > 1 else ""  # Another card's file of that name.
+        places.append(output / file.with_name(f"{name}{again}.txt"))
+    return places
 
 
 def audacity(rows: pd.DataFrame) -> str:
-    """From `start_s`, `end_s` and `label`."""
+    """Returns the lines of `start_s`, `end_s` and `label`."""
     line = f"{_DECIMALS}\t{_DECIMALS}\t%s\n"
     return "".join(
         line % row for row in zip(rows.start_s, rows.end_s, _plain(rows.label), strict=True)
     )
 
 
-def _csv(done: Sequence[Done], names: Sequence[str]) -> Iterator[str]:
-    columns = _COLUMNS + ["time"] * any(wav.began(one.file) for one in done)
+def _recorded(about: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns those of the optional columns that the recorder filled in, with its first time."""
+    began = datetime.datetime.fromisoformat(about["began"]) if about["began"] else None
+    columns = {
+        "time": began and began.replace(tzinfo=None),
+        "zone": began and began.tzname(),
+        "recorder": about["serial"],
+        "latitude": about["latitude"],
+        "longitude": about["longitude"],
+    }
+    return {name: value for name, value in columns.items() if value is not None}
+
+
+def _tables(record: Record, recording: Recording, names: Sequence[str]) -> Iterator[pd.DataFrame]:
+    for rows in record.rows(recording):
+        yield table(rows[rows["listed"]], vars(recording), names)
+
+
+def _csv(record: Record, names: Sequence[str]) -> Iterator[str]:
+    recordings = record.recordings.values()
+    filled = {name for own in recordings for name in _recorded(vars(own))}
+    if len({own.path for own in recordings}) < len(recordings):  # As on two cards.
+        filled.add("recording")
+    optional = ("time", "zone", "recorder", "latitude", "longitude", "recording")
+    columns = COLUMNS + [name for name in optional if name in filled]
     yield ",".join(columns) + "\n"
-    for one in done:
-        for rows in one.tables(names):
-            yield files.as_text(rows[columns]).to_csv(
+    for own in recordings:
+        for rows in _tables(record, own, names):
+            rows = rows.assign(recording=own.number + 1).reindex(columns=columns)
+            yield files.as_text(rows).to_csv(
                 header=False,
                 index=False,
                 float_format=_DECIMALS,
@@ -84,33 +141,37 @@ def _csv(done: Sequence[Done], names: Sequence[str]) -> Iterator[str]:
 
 
 def _raven(
-    done: Sequence[Done], names: Sequence[str], band_hz: tuple[float, float]
+    record: Record, names: Sequence[str], band_hz: tuple[float, float], channel: int
 ) -> Iterator[str]:
     """Its times run on through all the files, as if Raven had opened them as a sequence."""
     yield "\t".join(_RAVEN) + "\n"
     count, elapsed = 0, 0.0
-    for one in done:
-        (path,) = _plain(pd.Series([paths.printable(one.file.resolve())]))
-        low, high = band_hz[0], min(band_hz[1], one.header.sample_rate / 2)
-        for rows in map(_sounds, one.tables(names)):
+    for own in record.recordings.values():
+        (path,) = _plain(pd.Series([paths.printable(own.location)]))
+        low, high = np.minimum(band_hz, own.sample_rate / 2) / own.expansion
+        for rows in _as_played(record, own, names):
             labels = _plain(files.as_text(rows[["label"]]).label)
             for start, end, score, label in zip(
                 rows.start_s, rows.end_s, rows.score, labels, strict=True
             ):
                 count += 1
                 yield (
-                    f"{count}\tSpectrogram 1\t1\t{elapsed + start:.7f}\t{elapsed + end:.7f}\t"
-                    f"{low:.1f}\t{high:.1f}\t{path}\t{start:.7f}\t{score:.4f}\t{label}\n"
+                    f"{count}\tSpectrogram 1\t{channel or 1}\t{elapsed + start:.7f}\t"
+                    f"{elapsed + end:.7f}\t{low:.1f}\t{high:.1f}\t{path}\t{start:.7f}\t"
+                    f"{score:.4f}\t{label}\n"
                 )
-        elapsed += one.header.frames / one.header.sample_rate
+        elapsed += own.frames / own.sample_rate * own.expansion
 
 
-def _audacity(one: Done, names: Sequence[str]) -> Iterator[str]:
-    return (audacity(_sounds(rows)) for rows in one.tables(names))
+def _audacity(record: Record, recording: Recording, names: Sequence[str]) -> Iterator[str]:
+    return map(audacity, _as_played(record, recording, names))
 
 
-def _sounds(rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[rows.label != BACKGROUND]
+def _as_played(record: Record, own: Recording, names: Sequence[str]) -> Iterator[pd.DataFrame]:
+    """Yields the sounds, at the times of a program that plays a time-expanded file slowly."""
+    for rows in _tables(record, own, names):
+        rows[["start_s", "end_s"]] *= own.expansion
+        yield rows[rows.label != BACKGROUND]
 
 
 def _plain(texts: pd.Series) -> pd.Series:

@@ -1,20 +1,17 @@
-"""Owns a batch's output, and the folder beside it from which that can be written again."""
+"""Owns a batch's output, and the record beside it from which that is written."""
 
 import contextlib
 import dataclasses
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
-from jaxaudio.data import audio
 from jaxaudio.errors import UserError
-from jaxaudio.predict.detect import Options
+from jaxaudio.predict import detect, upgrade
 from jaxaudio.predict.ensemble import Ensemble
-from jaxaudio.train import files, ownership
+from jaxaudio.storage import claims, detections, files, manifests
 
-_ABOUT = "batch.json"
 _REMEDY = "Choose another --output; nothing was changed."
 
 
@@ -27,30 +24,32 @@ def beside(output: Path, ending: str) -> Path:
 
 
 @contextlib.contextmanager
-def claim(output: Path, model: Ensemble, options: Options, form: str) -> Iterator[Path]:
-    """Holds the output's folder, unless that is of another run or other options."""
-    manifest = model.run.manifest
-    about: dict[str, Any] = dataclasses.asdict(options) | {
-        "format": form,
-        "networks": model.networks,
-        "run": hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()[:12],
-    }
-    parts = folder(output)
-    with ownership.lock(parts):
-        if not (parts / _ABOUT).exists():
-            files.write(parts / _ABOUT, json.dumps(about).encode())
-        with files.intact(parts / _ABOUT) as path:
+def claim(
+    output: Path, model: Ensemble, options: detect.Options, form: str, recordings: Sequence[Path]
+) -> Iterator[detections.Record]:
+    """Holds the output's record, unless that is of another run or other options."""
+    run = manifests.digest(model.run.manifest)[:12]
+    about = dataclasses.asdict(options) | {"format": form, "networks": model.networks, "run": run}
+    parts, path = folder(output), folder(output) / claims.BATCH
+    with claims.lock(parts):
+        if not any(parts.glob("[!.]*")):
+            manifests.write(path, about)
+        with files.intact(path, detections.REMEDY):
             stored = json.loads(path.read_bytes())
-        if changed := [key for key in about if stored.get(key) != about[key]]:
-            details = ", ".join(f"{key} was {stored.get(key)}, not {about[key]}" for key in changed)
+            is_version_1 = "format_version" not in stored
+        stored = stored if is_version_1 else manifests.read(path, detections.REMEDY)
+        if details := manifests.differences({key: stored.get(key) for key in about}, about):
             raise UserError(f"{parts} holds another batch: {details}. {_REMEDY}")
-        yield parts
+        record = detections.Record(parts, stored)
+        if is_version_1:
+            upgrade.from_version_1(record, output, recordings, detect.names(model))
+        yield record
 
 
 def check(output: Path, targets: Iterable[Path]) -> None:
     """Refuses to replace a file, unless it is just as this batch wrote it."""
     for path in targets:
-        if path.is_dir() or (path.exists() and not _receipt(output, audio.digest(path)).exists()):
+        if path.is_dir() or (path.exists() and not _receipt(output, files.digest(path)).exists()):
             raise UserError(f"{path} exists, and is not as this batch left it. {_REMEDY}")
 
 

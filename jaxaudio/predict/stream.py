@@ -1,6 +1,5 @@
 """Slides a window along a recording, holding only a few windows of it at a time."""
 
-import contextlib
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +9,8 @@ import soxr
 from jaxtyping import Float, Int
 
 from jaxaudio import parallel
-from jaxaudio.data import audio
+from jaxaudio.data import audio, channels
+from jaxaudio.data.wav import Samples
 from jaxaudio.errors import UserError
 from jaxaudio.predict.ensemble import Ensemble, Waves
 
@@ -22,11 +22,11 @@ class Block(NamedTuple):
 
     starts: Int[np.ndarray, " windows"]
     stops: Int[np.ndarray, " windows"]
-    values: Float[np.ndarray, "windows _"]
+    values: Float[np.ndarray, "windows ..."]
 
 
 def windows(
-    parts: Iterable[Float[np.ndarray, " _"]], *, length: int, hop: float, batch: int
+    parts: Iterable[Float[np.ndarray, "..."]], *, length: int, hop: float, batch: int
 ) -> Iterator[Block]:
     """Window k starts at the sample nearest k x `hop`, so rounding never adds up.
 
@@ -42,7 +42,7 @@ def windows(
         return np.round((done + np.arange(batch)) * hop).astype(np.int64)
 
     for part in parts:
-        held = np.concatenate([held, part])
+        held = np.concatenate([held, part]) if len(held) else part
         while (starts := upcoming())[-1] + length <= offset + len(held):
             yield block(starts)
             done, covered = done + batch, starts[-1] + length
@@ -60,30 +60,36 @@ def windows(
 def apply(
     model: Ensemble,
     function: Callable[[Waves], np.ndarray],
-    file: Path,
+    parts: Iterable[Samples],
     *,
     sample_rate: int,
     hop_s: float,
+    channel: int,
 ) -> Iterator[Block]:
-    """`function` of each window of a file, on all cores."""
+    """Yields `function` of each window of a recording that comes in `parts`, on all cores."""
 
     def work(block: Block) -> Block:
-        return block._replace(values=function(conform(model, block.values, sample_rate)))
+        waves = np.stack([channels.mono(window, channel) for window in block.values])
+        values = function(conform(model, waves, sample_rate))
+        if not np.isfinite(values).all():
+            raise UserError("makes the networks overflow. Lower its level, or remove it.")
+        return block._replace(values=values)
 
-    length = model.length(sample_rate)
-    with contextlib.closing(audio.blocks(file)) as parts:
-        hop = max(hop_s * sample_rate, 1.0)
-        yield from parallel.each(work, windows(parts, length=length, hop=hop, batch=model.batch))
+    length, hop = model.length(sample_rate), max(hop_s * sample_rate, 1.0)
+    return parallel.each(work, windows(parts, length=length, hop=hop, batch=model.batch))
 
 
-def window(model: Ensemble, file: Path, start_s: float) -> Float[np.ndarray, " samples"]:
-    """One window, ready for the networks."""
+def window(
+    model: Ensemble, file: Path, start_s: float, channel: int | None = None
+) -> Float[np.ndarray, " samples"]:
+    """Returns one window, ready for the networks."""
     with audio.naming(file):
-        rate, frames, _ = audio.header(file)
+        rate, frames, *_ = audio.header(file)
         if not 0 <= start_s < frames / rate:
             raise UserError(f"lasts {frames / rate:g} s, so nothing starts at {start_s:g} s.")
-        start, length = int(start_s * rate), model.length(rate)
-        return conform(model, audio.read(file, start, start + length)[None], rate)[0]
+        start = int(start_s * rate)
+        wave = audio.read(file, start, start + model.length(rate), model.channel(channel))
+    return conform(model, wave[None], rate)[0]
 
 
 def conform(model: Ensemble, waves: Waves, sample_rate: int) -> Float[np.ndarray, "windows own"]:

@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from jaxaudio.studies.folder import Findings
+from jaxaudio.storage.studies import Findings
 from jaxaudio.studies.statistics import LEVEL
 
 _FEW_GROUPS = 15

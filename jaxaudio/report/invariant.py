@@ -32,6 +32,7 @@ def text(trained: Trained) -> str:
         f"{summary.columns(scores(trained))}\n"
         "Distance is between twins, as a share of that between strangers; lower is more invariant. "
         "Retrieval is how often an item's nearest is its twin."
+        + "".join(f"\nNote: {note}" for note in trained.manifest.get("notes", []))
     )
 
 

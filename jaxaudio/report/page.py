@@ -11,9 +11,9 @@ from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 from jaxaudio.config import flatten
 from jaxaudio.report import answer, media, plots
 from jaxaudio.report.summary import NAMES, Summary, interval
-from jaxaudio.studies.folder import Findings
+from jaxaudio.storage.runs import Run
+from jaxaudio.storage.studies import Findings
 from jaxaudio.studies.statistics import LEVEL
-from jaxaudio.train.folder import Run
 from jaxaudio.train.tables import rank_mistakes
 
 

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from jaxaudio.studies.folder import Findings
+from jaxaudio.storage.studies import Findings
 
 _STYLE: Any = {
     "svg.fonttype": "none",

@@ -1,86 +1,78 @@
 """Pages for listening: a batch's detections, a data set's examples, and a prediction's evidence."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jaxaudio.data import audio
+from jaxaudio.data import audio, channels, dataset
 from jaxaudio.data.inspection import Inspection
 from jaxaudio.errors import UserError
-from jaxaudio.predict import detect
-from jaxaudio.predict.batch import Done, Problem
+from jaxaudio.predict import detect, formats, identity
+from jaxaudio.predict.batch import Problem
 from jaxaudio.predict.ensemble import Ensemble
 from jaxaudio.predict.saliency import Saliency
 from jaxaudio.report import media, page
+from jaxaudio.storage.detections import Record
 
 _MOST_EXAMPLES, _PER_ROW = 120, 3  # On a page, which must stay small enough to open.
 _SECONDS, _MOST_SAMPLES, _LEAST_SAMPLES = 10, 2**20, 16_000
 
 
 def html(
-    model: Ensemble, done: Sequence[Done], options: detect.Options, problems: Sequence[Problem]
+    model: Ensemble,
+    record: Record,
+    options: detect.Options,
+    problems: Sequence[Problem],
+    left_out: Mapping[str, list[str]],
 ) -> str:
-    """Each class's rows with the highest scores, and those nearest to its threshold."""
+    """Returns a page of each class's rows with the highest scores, and nearest to its threshold."""
     cuts = pd.Series(detect.thresholds(model, options), model.classes)[model.thresholds.index]
     each = _per_class(2 * len(cuts))
     counts, kept = pd.Series(0, cuts.index), pd.DataFrame()
-    for number, one in enumerate(done):
-        for rows in one.tables(detect.names(model)):
+    for recording in record.recordings.values():
+        can_be_played = identity.is_in_place(record, recording)
+        for stored in record.rows(recording):
+            rows = formats.table(stored, vars(recording), detect.names(model))[formats.COLUMNS]
+            rows = rows.assign(start=stored["start"], stop=stored["stop"], file=recording.location)
             rows = rows[rows.label.isin(cuts.index)]
             margin = rows.score - cuts[rows.label].to_numpy()
             counts = counts.add(rows.label[margin >= 0].value_counts(), fill_value=0)
-            kept = pd.concat(
-                [kept, rows.assign(number=number, doubt=margin.abs())], ignore_index=True
-            )
-            top, near = _candidates(kept, each)
-            kept = pd.concat([top, near])
+            if can_be_played:
+                kept = pd.concat([kept, rows.assign(doubt=margin.abs())], ignore_index=True)
+                kept = pd.concat(_candidates(kept, each))
 
-    def examples(rows: pd.DataFrame, label: str) -> list[dict[str, Any]]:
-        shown = []
-        for row in rows[rows.label == label].itertuples():
-            file, rate = done[row.number].file, done[row.number].header.sample_rate
-            span = round(row.start_s * rate), round(row.end_s * rate)
-            shown += _example(file, rate, *span, row.path, f"Score {row.score:.3f}")
-        return shown
-
-    kinds = (
-        dict(zip(("Top", "Borderline"), _candidates(kept, each), strict=True)) if len(kept) else {}
-    )
+    examples: dict[str, dict[str, list[dict[str, Any]]]] = {label: {} for label in cuts.index}
+    if len(kept):
+        top, near = _candidates(kept, each)
+        chosen = pd.concat([top.assign(kind="Top"), near.assign(kind="Borderline")])
+        captions = chosen.score.map("Score {:.3f}".format)
+        chosen = chosen.assign(caption=captions, channel=model.channel(options.channel))
+        for row, example in _examples(chosen):
+            examples[row.label].setdefault(row.kind, []).append(example)
     return page.render(
         "review",
         title=model.run.manifest["data"],
-        recordings=len(done),
+        recordings=len(record.recordings),
         caveats=model.caveats(),
         unit="Events" if options.rows == "events" else "Windows",
         cuts=cuts,
         counts=counts.astype(int),
-        examples={
-            label: {k: examples(rows, label) for k, rows in kinds.items()} for label in cuts.index
-        },
+        examples=examples,
         problems=problems,
+        left_out=left_out,
     )
 
 
 def inspection(found: Inspection) -> str:
-    chosen = (
-        found.clips.sample(frac=1, random_state=0)
-        .groupby("label")
-        .head(_per_class(len(found.classes)))
-    )
-    examples = {
-        label: [
-            example
-            for clip in rows.itertuples()
-            for example in _example(
-                clip.file, clip.sample_rate, clip.start, clip.stop, clip.path, ""
-            )
-        ]
-        for label, rows in chosen.groupby("label")
-    }
+    shuffled = found.clips.sample(frac=1, random_state=0)
+    chosen = shuffled.groupby("label").head(_per_class(len(found.classes)))
+    examples: dict[str, list[dict[str, Any]]] = {label: [] for label in sorted({*chosen.label})}
+    for row, example in _examples(chosen.assign(caption="")):
+        examples[row.label].append(example)
     return page.render("inspection", title=found.name, found=found, examples=examples)
 
 
@@ -104,24 +96,36 @@ def _candidates(rows: pd.DataFrame, each: int) -> tuple[pd.DataFrame, pd.DataFra
     return top, rows.drop(top.index).sort_values("doubt", kind="stable").groupby("label").head(each)
 
 
-def _example(
-    file: Path, rate: int, start: int, stop: int, path: str, caption: str
-) -> list[dict[str, Any]]:
-    """A stretch's first seconds, with more around a short one. Nothing if the file is gone."""
-    stop = min(stop, start + min(_SECONDS * rate, _MOST_SAMPLES))
-    margin = max(_LEAST_SAMPLES - (stop - start), 0) // 2
-    first = max(start - margin, 0)
-    with contextlib.suppress(UserError):
-        wave = audio.read(file, first, stop + margin)
-        marked = ((start - first) / rate, (stop - first) / rate) if margin else None
-        picture = media.spectrogram(wave, rate, marked)
-        place = f"{path}, from {start / rate:.3f} s" if start else path
-        return [
-            {
-                "spectrogram": picture,
-                "sounds": media.sounds(wave, rate),
-                "place": place,
-                "caption": caption,
-            }
-        ]
-    return []
+def _examples(chosen: pd.DataFrame) -> list[tuple[Any, dict[str, Any]]]:
+    """Returns rows with their pictures and sounds, in order, unless their file cannot be read.
+
+    A row has `file`, `channel`, `start`, `stop`, `path` and `caption`.
+    """
+    found = []
+    for rows in dataset.by_file(chosen.reset_index(drop=True)):
+        with contextlib.suppress(UserError), audio.opened(Path(rows[0].file)) as sound:
+            spans = [_shown(row, sound.sample_rate) for row in rows]
+            for place, samples in sound.stretches(spans):
+                wave = channels.mono(samples, rows[place].channel)
+                found.append(
+                    (rows[place], _example(rows[place], wave, spans[place][0], sound.sample_rate))
+                )
+    return sorted(found, key=lambda pair: pair[0].Index)
+
+
+def _shown(row: Any, rate: int) -> audio.Span:
+    """Returns a stretch's first seconds, with more around a short one."""
+    stop = min(row.stop, row.start + min(_SECONDS * rate, _MOST_SAMPLES))
+    margin = max(_LEAST_SAMPLES - (stop - row.start), 0) // 2
+    return max(row.start - margin, 0), stop + margin
+
+
+def _example(row: Any, wave: np.ndarray, first: int, rate: int) -> dict[str, Any]:
+    is_short = row.stop - row.start < _LEAST_SAMPLES
+    marked = ((row.start - first) / rate, (row.stop - first) / rate) if is_short else None
+    return {
+        "spectrogram": media.spectrogram(wave, rate, marked),
+        "sounds": media.sounds(wave, rate),
+        "place": f"{row.path}, from {row.start / rate:.3f} s" if row.start else row.path,
+        "caption": row.caption,
+    }

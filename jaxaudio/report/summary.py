@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from jaxaudio.storage.runs import Run
 from jaxaudio.studies import statistics
 from jaxaudio.train import metrics
-from jaxaudio.train.folder import Run
 from jaxaudio.train.tables import collapsed
 
 NAMES = {

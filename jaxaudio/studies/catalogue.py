@@ -25,6 +25,7 @@ _SHARED = (
     "data.num_folds",
     "data.validation_fraction",
     "data.hop_seconds",
+    "data.channel",
 )
 
 
@@ -38,6 +39,22 @@ class Plan:
     corpus: Corpus
     base: job.Job
     notes: list[str]
+
+    def about(self) -> dict[str, Any]:
+        """Returns what the study's file says of it, besides its tables."""
+        return {
+            "name": self.name,
+            "question": self.study.question,
+            "size": self.size,
+            "data": self.base.name,
+            "clips": len(self.base.clips),
+            "classes": self.base.classes,
+            "groups": int(self.base.clips.group.nunique()),
+            "split_rule": self.base.rule,
+            "notes": self.notes,
+            "config": self.base.config.to_dict(),
+            "figures": [dataclasses.asdict(figure) for figure in self.study.figures],
+        }
 
 
 def built_in() -> dict[str, str]:

@@ -14,13 +14,12 @@ import pandas as pd
 
 from jaxaudio import config
 from jaxaudio.errors import UserError
+from jaxaudio.storage.runs import is_finished
+from jaxaudio.storage.studies import CELLS
 from jaxaudio.studies.catalogue import Plan
 from jaxaudio.studies.design import Cell
 from jaxaudio.train import fit, job, tables
 from jaxaudio.train import plan as training
-from jaxaudio.train.folder import is_finished
-
-FOLDER = "cells"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +53,7 @@ def key(ready: job.Job) -> str:
 
 def runs(ready: job.Job, workdir: Path) -> Iterator[tuple[job.Job, Path]]:
     """The run folders that hold a cell's seeds: those begun before, then one for the rest."""
-    folder = workdir / FOLDER / key(ready)
+    folder = workdir / CELLS / key(ready)
     first, end = ready.config.first_seed, ready.config.first_seed + ready.config.num_seeds
     while first < end:
         begun = next(folder.glob(f"seeds{first}-*[0-9]"), None)
@@ -79,7 +78,7 @@ def attempt(plan: Plan, cell: Cell, workdir: Path) -> Trained | str:
 def _train(ready: job.Job, workdir: Path) -> Trained:
     """Raises a `UserError` if a network diverged, since the rest alone would flatter the cell."""
     # A second worker waits here, and then finds the work done.
-    with filelock.FileLock(workdir / FOLDER / key(ready) / ".lock"):
+    with filelock.FileLock(workdir / CELLS / key(ready) / ".lock"):
         done = [fit.fit(*run, with_baselines=False) for run in runs(ready, workdir)]
     jax.clear_caches()  # Or every cell's compiled program would stay in memory.
 

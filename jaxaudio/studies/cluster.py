@@ -6,23 +6,29 @@ local study would, so a requeued worker resumes from that cell's checkpoints.
 
 import contextlib
 import dataclasses
+import os
 import re
+import secrets
 import shlex
 import shutil
+import subprocess
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-import tqdm
-
+from jaxaudio import progress
 from jaxaudio.errors import UserError
+from jaxaudio.storage.studies import SLURM
 from jaxaudio.studies import cells
 from jaxaudio.studies.catalogue import Plan
 
-FOLDER = "slurm"
 _DEFAULTS = {"time": "240", "cpus_per_task": "4", "mem": "16G"}
 _MOST_TIMEOUTS = 20  # Preemptions do not count.
+_ASK_QUEUE_S = 60  # Clusters dislike being asked often.
+# What Slurm tells a running job of itself. Its other variables say where and how to submit.
+_OF_A_JOB = r"(SLURM_(?!CONF|CLUSTERS|JWT|TIME_FORMAT)|SLURMD_|SRUN_|SUBMITIT_).*"
 
 Replan = Callable[[], Plan]
 
@@ -42,7 +48,9 @@ def slurm(workdir: Path, options: str) -> Any:
     rivals = {"mem_per_cpu": "mem", "mem_per_gpu": "mem", "cpus_per_gpu": "cpus_per_task"}
     replaced = {rivals.get(name) for name in given}
     chosen = {name: value for name, value in _DEFAULTS.items() if name not in replaced} | given
-    executor = submitit.SlurmExecutor(workdir / FOLDER, max_num_timeout=_MOST_TIMEOUTS)
+    # A new folder, since submitit would unpickle any file that had the name of a job's result.
+    logs = workdir / SLURM / f"{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(4)}"
+    executor = submitit.SlurmExecutor(logs, max_num_timeout=_MOST_TIMEOUTS)
     executor.update_parameters(
         job_name="jaxaudio",
         time=int(chosen.pop("time")),
@@ -96,7 +104,6 @@ class _Worker:
 
 def train(executor: Any, plan: Plan, replan: Replan, workdir: Path) -> dict[int, str]:
     """Submits each untrained cell once, and waits. Returns why cells failed, by their index."""
-    from submitit import helpers
     from submitit.core.utils import FailedJobError
 
     waiting: dict[str, list[int]] = {}
@@ -108,23 +115,64 @@ def train(executor: Any, plan: Plan, replan: Replan, workdir: Path) -> dict[int,
         return {}
     firsts = [indices[0] for indices in waiting.values()]
     try:
-        with helpers.clean_env():  # Or a job that this runs in would pass on its own allocation.
+        with outside_any_job():
             jobs = executor.map_array(_Worker(replan, workdir), firsts, list(waiting))
     except FailedJobError as error:
         raise UserError(f"Slurm refused the jobs: {error}. Check --slurm's options.") from error
     print(
         f"Submitted {len(jobs)} cells as job {jobs[0].job_id.partition('_')[0]}, with logs in "
-        f"{workdir / FOLDER}. They go on if this command stops; scancel ends them.",
+        f"{executor.folder}. They go on if this command stops; scancel ends them.",
         file=sys.stderr,
     )
-    for _ in tqdm.tqdm(helpers.as_completed(jobs, poll_frequency=1), "Cells", len(jobs)):
-        pass
+    wait(jobs)
 
     lost: dict[int, str] = {}
     for job, indices in zip(jobs, waiting.values(), strict=True):
         died = f"Its job ended early; see {job.paths.stdout}. The same command resumes it."
-        if reason := died if job.exception() else job.result():
+        if (
+            reason := died
+            if not job.paths.result_pickle.exists() or job.exception()
+            else job.result()
+        ):
             lost |= dict.fromkeys(indices, reason)
         for pickle in (job.paths.submitted_pickle, job.paths.result_pickle):
             pickle.unlink(missing_ok=True)
     return lost
+
+
+@contextlib.contextmanager
+def outside_any_job() -> Iterator[None]:
+    """Hides the allocation of a job that this runs in, which new jobs would otherwise inherit."""
+    hidden = {name: os.environ.pop(name) for name in [*os.environ] if re.fullmatch(_OF_A_JOB, name)}
+    try:
+        yield
+    finally:
+        os.environ.update(hidden)
+
+
+def wait(jobs: Sequence[Any]) -> None:
+    """Returns when every job has a result, or has left the queue without one.
+
+    submitit asks only `sacct`, which knows nothing on a cluster without accounting.
+    """
+    asked, absences = time.monotonic(), 0
+    with progress.bar("Cells", len(jobs)) as bar:
+        # Twice absent, since a shared file system may be slow to show a result.
+        while bar.n < len(jobs) and absences < 2:
+            time.sleep(min(1, _ASK_QUEUE_S))
+            bar.update(sum(job.done() for job in jobs) - bar.n)
+            if time.monotonic() - asked >= _ASK_QUEUE_S:
+                asked = time.monotonic()
+                absences = absences + 1 if _has_left_queue(jobs[0].job_id) else 0
+
+
+def _has_left_queue(job_id: str) -> bool:
+    """Says whether all of a job's array is gone. If Slurm does not answer, it is not."""
+    if not shutil.which("squeue"):
+        return False
+    command = ["squeue", "--noheader", "--format=%i", f"--jobs={job_id.partition('_')[0]}"]
+    unfiltered = {
+        name: value for name, value in os.environ.items() if not name.startswith("SQUEUE_")
+    }
+    answer = subprocess.run(command, capture_output=True, text=True, env=unfiltered)
+    return "Invalid job id" in answer.stderr or not (answer.returncode or answer.stdout.strip())

@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from jaxaudio.augment import policy
+from jaxaudio.storage.runs import is_finished
 from jaxaudio.studies import cells
 from jaxaudio.studies.catalogue import Plan
-from jaxaudio.train import folder, job, replica
+from jaxaudio.train import job, replica
 
 _PASSES_PER_STEP = 2.7  # A forward and backward pass takes about this many forward ones.
 _START_SECONDS = 6.0  # To compile, and to write the tables.
@@ -26,7 +27,7 @@ def estimate(plan: Plan, workdir: Path) -> pd.DataFrame:
     for cell in plan.study.cells:
         try:
             runs = {path: run for run, path in cells.runs(cells.prepare(plan, cell), workdir)}
-            left = [runs[path] for path in runs.keys() - seen if not folder.is_finished(path)]
+            left = [runs[path] for path in runs.keys() - seen if not is_finished(path)]
             seen |= runs.keys()
             seconds, status = math.fsum(map(_seconds, left)), "to train" if left else "reused"
         except Exception as error:

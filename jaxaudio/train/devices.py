@@ -10,12 +10,12 @@ from typing import Any
 import jax
 import joblib
 import numpy as np
-import psutil
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from jaxtyping import Array, Int, Shaped
 
-from jaxaudio import cache
+from jaxaudio.storage import programs
+from jaxaudio.train import host
 
 _AXIS = "replica"
 _REPLICAS_PER_ACCELERATOR = 50  # Ten seeds on five folds.
@@ -26,7 +26,7 @@ def set_up() -> None:
     """What every command does first. Where JAX has run already, its devices stay as they are."""
     with contextlib.suppress(RuntimeError):
         use_all_cores()
-    cache.keep_programs()
+    programs.keep()
 
 
 def use_all_cores() -> None:
@@ -50,7 +50,7 @@ def capacity() -> int:
 def memory() -> int:
     """The bytes that training may use: of the host for all cores, or else of each accelerator."""
     stats = jax.devices()[0].memory_stats()
-    return int(0.8 * stats["bytes_limit"] if stats else 0.5 * psutil.virtual_memory().total)
+    return int(0.8 * stats["bytes_limit"] if stats else 0.5 * host.memory_bytes())
 
 
 def micro_batch(batch_size: int, *, activations: int, num_params: int, even: bool = False) -> int:

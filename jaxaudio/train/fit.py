@@ -8,11 +8,12 @@ from typing import Any
 
 import jax
 import numpy as np
-import tqdm
 
+from jaxaudio import progress
 from jaxaudio.augment import policy
 from jaxaudio.data.splits import Fold
-from jaxaudio.train import baselines, devices, files, folder, plan, program, schedule, tables
+from jaxaudio.storage import checkpoints, files, runs, trust
+from jaxaudio.train import baselines, devices, manifest, own_code, plan, program, schedule, tables
 from jaxaudio.train.job import Job
 from jaxaudio.train.replica import Replica, State
 from jaxaudio.train.trainer import Clips, Trainer
@@ -21,13 +22,13 @@ Pair = tuple[int, int]  # A seed, and a fold's place.
 Checkpoint = tuple[State, float]  # With the training time so far.
 
 _CHUNK_SECONDS = 2.0  # The most work that a kill loses, unless one epoch takes longer.
-_BAR = "{desc} {percentage:3.0f}%|{bar}| {elapsed} gone, {remaining} left"
 
 
-def fit(job: Job, workdir: Path, *, with_baselines: bool = True) -> folder.Run:
+def fit(job: Job, workdir: Path, *, with_baselines: bool = True) -> runs.Run:
     """Starts, resumes or just opens the job's run in `workdir`."""
-    with folder.claim(workdir, folder.manifest(job)):
-        if not folder.is_finished(workdir):
+    trust.remember(own_code.names(job.config))
+    with runs.claim(workdir, manifest.of(job)):
+        if not runs.is_finished(workdir):
             outcomes = []
             for seed, fold, state, seconds in train(
                 job.trainer, *_inputs(job), job.replicas, workdir
@@ -44,12 +45,27 @@ def fit(job: Job, workdir: Path, *, with_baselines: bool = True) -> folder.Run:
             outcomes.sort(key=lambda outcome: (outcome.seed, outcome.fold))
             found = tables.make(job, outcomes)
             found |= {"baselines": baselines.mfcc(job)} if with_baselines else {}
-            scores = {
-                (o.seed, o.fold): o.test_logits for o in outcomes if not tables.diverged(job, o)
+            sound = [outcome for outcome in outcomes if not tables.diverged(job, outcome)]
+            worst = tables.worst_waves(job, found["predictions"])
+            arrays = {
+                "mistakes": {str(clip): wave for clip, wave in worst.items()},
+                "scores": {runs.replica_name(o.seed, o.fold): o.test_logits for o in sound},
             }
-            folder.finish(workdir, found, tables.worst_waves(job, found["predictions"]), scores)
-        folder.tidy(workdir)
-        return folder.read(workdir)
+            if sound and own_code.names(job.config, own_code.PARTS_THAT_PREDICT):
+                arrays["probe"] = _probe(job, workdir, sound[0].seed, sound[0].fold)
+            runs.finish(workdir, found, **arrays)
+        runs.tidy(workdir)
+        return runs.read(workdir)
+
+
+def _probe(job: Job, workdir: Path, seed: int, fold: int) -> dict[str, np.ndarray]:
+    """Returns what a network answers to two clips, by which a change of its code will show."""
+    waves, params = (
+        np.array(job.waves[[0, len(job.clips) - 1]]),
+        runs.read_weights(workdir, seed, fold),
+    )
+    logits = own_code.answers(job.config, params, waves, len(job.classes))
+    return {"waves": waves, "logits": logits, "network": np.array([seed, fold])}
 
 
 def _inputs(job: Job) -> tuple[Clips, Callable[[int, int], Replica]]:
@@ -76,7 +92,6 @@ def train(
     """Stores each replica's weights, and yields its seed, fold, final state and training time."""
     # Fold by fold, since a wave waits for its largest fold.
     pairs, epochs = sorted(pairs, key=lambda pair: pair[::-1]), trainer.epochs
-    progress = workdir / folder.PROGRESS
 
     @functools.lru_cache(2 * devices.capacity())
     def replica(pair: Pair) -> Replica:
@@ -86,13 +101,13 @@ def train(
     compiled = program.build(trainer, replica(pairs[0]), arrays, len(pairs))
     size, (blank,) = compiled.wave.size, compiled.init([replica(pairs[0])])
 
-    paths = {pair: folder.replica_file(progress, *pair) for pair in pairs}
+    paths = {pair: runs.replica_file(workdir / runs.PROGRESS, *pair) for pair in pairs}
     done = sum(int(_restore(path, blank)[0].epoch) for path in paths.values())
     title = f"{'Resuming' if done else 'Training'} {len(pairs)} network{'s' * (len(pairs) > 1)}"
     held: dict[Pair, Checkpoint] = {}
     unsaved: dict[Pair, Checkpoint] = {}
     chunk = 1
-    with tqdm.tqdm(desc=title, total=len(pairs) * epochs, initial=done, bar_format=_BAR) as bar:
+    with progress.bar(title, len(pairs) * epochs, done) as bar:
         while pairs:
             while new := [p for p in schedule.candidates(pairs, size) if p not in held][:size]:
                 for pair, state in zip(new, compiled.init([*map(replica, new)]), strict=True):
@@ -113,7 +128,7 @@ def train(
                 held[pair] = unsaved[pair] = state, held[pair][1] + (took if gain else 0)
                 if state.epoch == epochs:
                     pairs.remove(pair)
-                    weights = folder.replica_file(workdir / folder.WEIGHTS, *pair)
+                    weights = runs.replica_file(workdir / runs.WEIGHTS, *pair)
                     files.write_arrays(weights, _by_name(state.params))
                     yield *pair, *held.pop(pair)
         _save(paths, unsaved)
@@ -122,7 +137,7 @@ def train(
 def _save(paths: dict[Pair, Path], unsaved: dict[Pair, Checkpoint]) -> None:
     while unsaved:
         pair, checkpoint = unsaved.popitem()
-        files.write_arrays(paths[pair], _by_name(checkpoint))
+        checkpoints.write(paths[pair], _by_name(checkpoint))
 
 
 def _by_name(tree: Any) -> dict[str, Any]:
@@ -133,11 +148,11 @@ def _by_name(tree: Any) -> dict[str, Any]:
 def _restore(path: Path, fresh: State) -> Checkpoint:
     """The saved state and its training time, or else the fresh state and no time."""
     start = fresh, 0.0
-    if not path.exists():
+    if (saved := checkpoints.read(path)) is None:
         return start
     with files.intact(path):
         # A checkpoint of jaxaudio 0.1 lacks these, and its configs have no use for them.
-        arrays = {"0/validation_logits": fresh.validation_logits} | files.read_arrays(path)
+        arrays = {"0/validation_logits": fresh.validation_logits} | saved
         leaves = [arrays[name] for name in _by_name(start)]
     state, seconds = jax.tree.unflatten(jax.tree.structure(start), leaves)
     return state, float(seconds)

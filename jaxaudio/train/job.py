@@ -14,11 +14,12 @@ from ml_collections import FrozenConfigDict
 
 from jaxaudio import models
 from jaxaudio.augment import policy
-from jaxaudio.config import change, own_code
-from jaxaudio.data import audio, dataset, labels, splits, windows
+from jaxaudio.config import change
+from jaxaudio.data import dataset, labels, measuring, splits, windows
 from jaxaudio.errors import UserError
 from jaxaudio.models import pretrained
-from jaxaudio.train import notes, plan, rules
+from jaxaudio.storage import code, files
+from jaxaudio.train import notes, own_code, plan, rules
 from jaxaudio.train.trainer import Trainer
 
 _BACKGROUND_SAMPLES = 2**23  # They become a constant of the compiled program.
@@ -42,6 +43,7 @@ class Job:
         copies: Each adds an augmented copy of every training clip.
         fixed: The front end, unless that learns and so is part of the trainer's model.
         shape: Of what `fixed` makes of a clip.
+        network: If the front end is pretrained, a `file` that always finds it, and its `sha256`.
     """
 
     name: str
@@ -59,6 +61,7 @@ class Job:
     fixed: nn.Module
     shape: tuple[int, ...]
     trainer: Trainer
+    network: dict[str, str] | None
 
     @functools.cached_property
     def labels(self) -> Int[np.ndarray, " clips"]:
@@ -86,11 +89,14 @@ class Job:
 
 
 def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
+    corpus = corpus.on_channel(config.data.channel)
     config, samples = rules.follow_data(config, corpus.clips)
     given, others = corpus.clips, []  # Digests of the other files that the config names.
+    network, other_notes = None, []
     if config.frontend.name == "pretrained":
         file = pretrained.locate(config.frontend.get("file", ""))
-        others.append(audio.digest(file))
+        network = {"file": pretrained.pinned(config.frontend.file), "sha256": files.digest(file)}
+        others.append(network["sha256"])
         if not config.frontend.file.startswith(pretrained.HUB):  # To be found from anywhere.
             config = change(config, {"frontend.file": str(file.resolve())})
     corpus = as_examples(config, corpus)
@@ -104,7 +110,8 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
 
     sounds = {}
     for name, folder in policy.folders(config).items():
-        pieces = _other_audio(config, f"augment.{name}.folder", folder, given)
+        pieces, said = _other_audio(config, f"augment.{name}.folder", folder, given)
+        other_notes += said
         others += sorted(set(pieces.file_digest))
         pieces = pieces.sample(min(len(pieces), _BACKGROUND_SAMPLES // samples + 1), random_state=0)
         sounds[name] = np.array(_decode(config, pieces, samples)[0])
@@ -129,7 +136,8 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
 
     pieces = as_pieces(config, clips)
     if config.data.unlabelled and trainer.pretraining:
-        more = _other_audio(config, "data.unlabelled", config.data.unlabelled, given)
+        more, said = _other_audio(config, "data.unlabelled", config.data.unlabelled, given)
+        other_notes += said
         others += sorted(set(more.file_digest))
         pieces = pd.concat([pieces, more.assign(owner=-1)], ignore_index=True)
     if len(pieces) == len(clips):
@@ -137,7 +145,7 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
     else:
         waves, digests = _decode(config, pieces, samples)
     clips = clips.assign(sound=clip_sounds(clips, pieces, digests))
-    remarks = corpus.notes + notes.about(config, clips)
+    remarks = corpus.notes + other_notes + notes.about(config, clips)
 
     unit = "group" if "group" in clips else "file"
     # All-silent files are alike without having anything in common.
@@ -156,7 +164,9 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
         config = change(config, {"train.epochs": epochs})
         trainer = dataclasses.replace(trainer, epochs=trainer.pretraining + epochs)
     sides = [[side.tolist() for side in fold[1:]] for fold in made.folds]
-    identity = ascii((corpus.fingerprint, sides, own_code(config) + others))
+    identity = ascii(
+        (corpus.fingerprint, sides, [*map(code.digest, own_code.names(config)), *others])
+    )
     return Job(
         name=corpus.name,
         source=corpus.source,
@@ -173,6 +183,7 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus) -> Job:
         fixed=fixed,
         shape=shape,
         trainer=trainer,
+        network=network,
     )
 
 
@@ -227,17 +238,17 @@ def targets(
 
 def _other_audio(
     config: FrozenConfigDict, key: str, folder: str, data: pd.DataFrame
-) -> pd.DataFrame:
-    """Pieces of the audio in a folder that the config names, which must have none of the data."""
+) -> tuple[pd.DataFrame, list[str]]:
+    """Returns pieces of the audio in a folder that the config names, and notes on that folder."""
     if not folder:
         raise UserError(f"config.{key} is not set. Give a folder of recordings.")
-    files = dataset.unlabelled(Path(folder).expanduser())
-    if len(shared := files.path[files.file_digest.isin(data.file_digest)]):
+    found, said = measuring.unlabelled(Path(folder).expanduser())
+    if len(shared := found.path[found.file_digest.isin(data.file_digest)]):
         raise UserError(
             f"{shared.iloc[0]} in config.{key} is also in the data, so networks would train on "
             "clips that they are tested on. Give a folder of other recordings."
         )
-    return windows.pieces(files, config.data.clip_seconds)
+    return windows.pieces(found, config.data.clip_seconds), [f"In config.{key}: {s}" for s in said]
 
 
 def _decode(

@@ -6,7 +6,6 @@ from typing import Any
 import jax
 import optax
 
-NAMES = ("adam", "muon")
 _ADAM_SHARE = 0.15  # Of Muon's learning rate, for the weights that it leaves to Adam.
 _LEAST_INPUTS = 32
 

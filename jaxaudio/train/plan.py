@@ -12,17 +12,19 @@ import numpy as np
 from jaxtyping import Array, Float
 from ml_collections import FrozenConfigDict
 
-from jaxaudio import cache, models, parallel
+from jaxaudio import models, parallel
 from jaxaudio.augment import policy
 from jaxaudio.data.splits import Fold, trained_on
 from jaxaudio.errors import UserError
 from jaxaudio.models.convnet import InputTooSmall
 from jaxaudio.models.frontends import Raw
+from jaxaudio.storage import cache
 from jaxaudio.train import devices, optimizers
 from jaxaudio.train.replica import SIDES, Replica
 from jaxaudio.train.trainer import PADDING, Clips, Trainer
 
 MAX_PARAMS = 50_000_000
+_MAX_VALUES = 2**33  # That a network makes of one clip.
 
 
 def measure(model: nn.Module, example_shape: tuple[int, ...]) -> tuple[int, int]:
@@ -73,6 +75,11 @@ def trainer(
         raise UserError(
             f"The network would have {num_params:,} weights; the limit is {MAX_PARAMS:,}. Raise "
             "config.model.depth or config.model.pool, or lower config.data.clip_seconds."
+        )
+    if activations > _MAX_VALUES:
+        raise UserError(
+            f"The network would make {activations:,} values for one clip; the limit is "
+            f"{_MAX_VALUES:,}. Lower config.data.clip_seconds, or the network's size."
         )
     learns = isinstance(model, models.Learned)
     if pretraining and not hasattr(model.frontend if learns else model, "unlabelled_loss"):

@@ -92,7 +92,7 @@ def test_a_batch_has_clock_times_skips_bad_files_and_resumes(run, card, tmp_path
     page = (tmp_path / "found.review.html").read_text("utf-8")
     assert page.count("<audio") == 4 and "=&lt;é&gt;" in page and "<é>" not in page
 
-    (stored,) = tmp_path.glob("found.csv.parts/*.rows")
+    (stored,) = tmp_path.glob("found.csv.parts/rows/*")
     before = stored.stat().st_mtime_ns
     soundfile.write(card / "empty.wav", np.zeros((3, 2)), 44_100)
     assert jaxaudio(*command) == 0 and stored.stat().st_mtime_ns == before
@@ -103,17 +103,14 @@ def test_a_batch_has_clock_times_skips_bad_files_and_resumes(run, card, tmp_path
     assert jaxaudio(*command) == 2 and output.read_text() == "my checked table"
 
 
-@pytest.mark.parametrize("form,name", [("raven", "found.txt"), ("audacity", "labels")])
-def test_raven_and_audacity_output_can_be_trained_on(run, card, form, name):
+def test_raven_output_can_be_trained_on_once_its_rows_are_confirmed(run, card):
     next(card.rglob("*.txt")).unlink()
-    assert (
-        jaxaudio("predict", run, card, "--rows=events", "--format", form, "--output", card / name)
-        == 0
-    )
+    table = card / "found.txt"
+    assert jaxaudio("predict", run, card, "--rows=events", "--format=raven", "--output", table) == 0
+    header, *rows = table.read_text("utf-8").splitlines()
+    table.write_text("\n".join([f"{header}\tVerdict", *(f"{row}\tyes" for row in rows)]), "utf-8")
     clips = sources.find(card).clips
-    assert_finds_the_calls(
-        clips.assign(label=clips.sounds).explode("label").replace("'=<é>", "=<é>")
-    )
+    assert_finds_the_calls(clips.assign(label=clips.sounds).explode("label"))
 
 
 def test_a_full_disk_keeps_what_was_finished_and_leaves_nothing_half_written(
@@ -123,16 +120,14 @@ def test_a_full_disk_keeps_what_was_finished_and_leaves_nothing_half_written(
     command, calls = ("predict", run, card, "--output", tmp_path / "out/a.csv"), iter(range(99))
 
     def fsync(_):
-        if next(calls) >= 2:  # The batch's options, and the first recording.
+        if next(calls) >= 3:  # The batch's options, and the first recording's rows and entry.
             raise OSError(errno.ENOSPC, "No space left on device")
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
         assert jaxaudio(*command) == 2 and "No space" in capsys.readouterr().err
-    assert sorted(f.suffix for f in digests(tmp_path / "out") if f.name != ".lock") == [
-        ".json",
-        ".rows",
-    ]
+    left = sorted(f.suffix for f in digests(tmp_path / "out") if f.name != ".lock")
+    assert left == ["", ".json", ".jsonl"]
     assert jaxaudio(*command) == 0
     want = api.predict(api.load_run(run), card)
     np.testing.assert_allclose(pd.read_csv(tmp_path / "out/a.csv").score, want.score, atol=1e-6)
@@ -196,7 +191,7 @@ def test_inspect_finds_each_kind_of_problem(tmp_path, write_tones, capsys):
     found = json.loads(capsys.readouterr().out)
     assert (found["clips"], found["classes"]) == (25, {"high": 11, "low": 14})
     expected = [
-        "text.wav is not audio",
+        "text.wav is damaged",
         "cut.wav is cut off",
         "quiet.wav is silent",
         "loud.wav is clipped",

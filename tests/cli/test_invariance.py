@@ -1,6 +1,5 @@
 """A learned filter bank on annotated recordings, and then what it is invariant to."""
 
-import json
 import shutil
 
 import numpy as np
@@ -8,6 +7,7 @@ import pandas as pd
 import pytest
 import soundfile
 
+from jaxaudio.storage import manifests
 from tests.cli.commands import jaxaudio
 
 OPTIONS = {
@@ -81,9 +81,9 @@ def test_invariance_finds_its_data_and_sees_that_the_front_end_removes_gain(home
 
 def test_missing_or_other_data_is_refused(home, tmp_path, capsys):
     run = shutil.copytree(home / "run", tmp_path / "run")
-    manifest = json.loads((run / "run.json").read_text())
+    manifest = manifests.read(run / "run.json")
     del manifest["source"]  # As in a folder of version 0.1.
-    (run / "run.json").write_text(json.dumps(manifest))
+    manifests.write(run / "run.json", manifest)
     assert jaxaudio("invariance", run) == 2
     assert "jaxaudio invariance DIR DATA" in capsys.readouterr().err
     other = shutil.copytree(home / "data", tmp_path / "other")

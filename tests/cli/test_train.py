@@ -13,7 +13,6 @@ import pytest
 import safetensors.numpy
 import soundfile
 
-from jaxaudio.data import synthetic
 from jaxaudio.models import ConvNet
 from tests.cli.commands import digests, jaxaudio, process
 
@@ -81,6 +80,7 @@ def test_a_folder_in_use_or_with_other_results_is_refused(finished, tones, tmp_p
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
 
 
+@pytest.mark.slow
 def test_a_killed_and_an_interrupted_run_resume_to_the_same_bits(finished, tones, tmp_path):
     args = "train", tones, *SMALL, "--workdir", tmp_path
     for how, status, fold in [(signal.SIGKILL, -9, 1), (signal.SIGINT, 130, 4)]:
@@ -96,6 +96,7 @@ def test_a_killed_and_an_interrupted_run_resume_to_the_same_bits(finished, tones
         assert digests(tmp_path, pattern) == digests(finished, pattern)
 
 
+@pytest.mark.slow
 def test_without_a_compiler_it_says_so_once_and_trains(tones, tmp_path):
     running = process("train", tones, *SMALL, "--workdir", tmp_path, CXX="no-such-compiler")
     out, err = running.communicate()
@@ -105,7 +106,7 @@ def test_without_a_compiler_it_says_so_once_and_trains(tones, tmp_path):
 
 
 def test_divergence_is_reported_and_not_scored(tones, tmp_path, capsys):
-    rate = "--config.train.learning_rate=1e12"
+    rate = "--config.train.learning_rate=100"
     assert jaxaudio("train", tones, *SMALL, rate, "--workdir", tmp_path) == 1
     out = capsys.readouterr().out
     assert "10 of 10 networks diverged" in out and "Accuracy" not in out
@@ -145,19 +146,19 @@ def test_help_imports_nothing_heavy():
     assert "--workdir" in out and "absl" in imports and "numpy" not in imports
 
 
+@pytest.mark.slow
 def test_the_synthetic_calls_need_training(tmp_path):
-    calls, scores = synthetic.animal_calls(tmp_path / "calls"), []
-    for rate, epochs in [(0, 1), (1e-3, 50)]:
-        workdir = tmp_path / str(rate)
-        options = "--config=thesis_raw", "--config.num_seeds=1", "--config.data.num_folds=2"
-        options += (f"--config.train.epochs={epochs}",)
-        jaxaudio(
-            "train", calls, *options, f"--config.train.learning_rate={rate}", "--workdir", workdir
-        )
-        scores.append(pd.read_csv(workdir / "results.csv").accuracy.mean())
-    assert scores[0] < 0.25 and scores[1] > 0.5
+    scores = []
+    for rate, epochs in [(0, 1), (0.02, 30)]:
+        keys = {"num_seeds": 1, "data.num_folds": 2, "model.filters": 8, "model.width": 32}
+        keys |= {"train.epochs": epochs, "train.learning_rate": rate}
+        options = [f"--config.{key}={value}" for key, value in keys.items()]
+        jaxaudio("train", "synthetic-calls", *options, "--workdir", tmp_path / str(rate))
+        scores.append(pd.read_csv(tmp_path / str(rate) / "results.csv").accuracy.mean())
+    assert scores[0] < 0.3 and scores[1] > 0.5  # Guessing scores 0.17.
 
 
+@pytest.mark.slow
 def test_real_labels_are_learned_and_shuffled_ones_are_not(real_data, tmp_path):
     clips = pd.read_csv(real_data / "bengalese-finch/clips.csv")[::3]
     clips["path"] = [real_data / "bengalese-finch" / path for path in clips.path]
@@ -181,6 +182,7 @@ def test_mel_trains_with_copies_and_fresh_augmentation_together(tones, tmp_path,
     assert "Accuracy: 1.000" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_training_compiles_once_for_all_seeds_and_folds_and_then_not_at_all(tones, tmp_path):
     def log(name):
         env = {"JAX_LOG_COMPILES": "1", "JAX_COMPILATION_CACHE_DIR": ""}

@@ -64,7 +64,7 @@ def test_one_table_of_many_files_with_another_computers_paths(folder):
     (folder / "all.txt").write_text("\n".join([f"{HEAD}\tBegin Path\tFile Offset (s)", *lines]))
     expected = [["y/B.WAV", "NA", 0.5, 1.0], ["x/B.WAV", "owl", 2.5, 3.0]]
     assert rows(folder) == rows(folder / "all.txt") == expected
-    assert "left out: 1, such as a.wav" in sources.find(folder).notes[1]
+    assert "without annotations: 1 (a.wav)" in sources.find(folder).notes[1]
 
 
 def test_an_empty_table_is_background_and_unnamed_labels_are_one_class(folder):
@@ -125,7 +125,7 @@ def test_birdnets_folder_names(tmp_path, write_tones):
 
 def test_a_clip_listed_under_two_labels_has_both(folder):
     (folder / "clips.csv").write_text("path,label,start_s\na.wav,y,\na.wav,x,\na.wav,noise,1")
-    assert sources.find(folder).clips.label.tolist() == ["x, y", "noise"]
+    assert sources.find(folder).clips.label.tolist() == ["x, y", "background"]
 
 
 def test_real_tables(real_data, tmp_path):

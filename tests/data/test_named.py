@@ -179,6 +179,7 @@ def test_any_other_tfds_audio_set_is_usable_by_name(tmp_path):
         ("../some clips", None, "does not exist. Give a folder"),
         ("audiomnist/N7", None, "audiomnist has N1, N0.5"),
         ("birdclef2021", None, "Download birdclef2021 from .* --source"),
+        ("goodsounds", None, "download of 13.9 GB"),
         ("fsdd", "absent", "is not a folder"),
         ("fsdd", "empty", "empty has no audio files named like"),
         ("goodsounds", "empty", "0 files named database.sqlite"),

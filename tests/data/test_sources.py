@@ -17,7 +17,7 @@ def test_class_folders_ignore_strays_and_match_any_case(tmp_path):
     listing = sources.find(tmp_path)
     assert listing.clips.path.tolist() == ["cat/a.WAV", "cat/may/b.Flac", "dog/c.mp3", "dog/d.ogg"]
     assert listing.clips.label.tolist() == ["cat", "cat", "dog", "dog"]
-    assert "loose.wav" in listing.notes[0]
+    assert listing.left_out["recordings in no class folder"] == ["loose.wav"]
 
 
 def test_train_and_test_folders_are_a_split_not_two_classes(tmp_path):

@@ -26,7 +26,7 @@ def test_each_window_has_its_middles_label_and_the_samples_around_it(tmp_path):
 def test_overlapping_intervals_give_several_labels_and_a_missed_one_is_said(tmp_path):
     found = corpus(tmp_path, "x,1,4", "y,3,5", "x,3.2,3.8", "y,8.6,8.9").windows(1.0, 1.0)
     assert found.clips.label[1:5].tolist() == ["x", "x", "x, y", "y"]
-    assert "no window is given: 1" in found.notes[1]
+    assert "no window is given: 1" in found.notes[-1]
 
 
 def test_by_overlap_a_short_call_is_in_every_window_that_holds_half_of_it(tmp_path):
@@ -59,10 +59,11 @@ def test_mistakes_name_the_remedy(tmp_path):
 def test_songs_are_left_out_one_at_a_time_and_their_windows_are_the_whole_files_samples(real_data):
     songs = dataset.Corpus(sources.find(real_data / "singing-voice/voice.csv"))
     changes = {"data.hop_seconds": 5.0, "data.sample_rate": 44_100, "data.clip_seconds": 1.0}
+    changes["data.channel"] = 2
     ready = job.prepare(config.load("voice", changes), songs)
     sides = [[ready.clips.path[side].nunique() for side in fold[1:]] for fold in ready.folds]
     assert sides == [[3, 1, 1]] * 5 and ready.classes == ["background", "voice"]
-    whole = soundfile.read(ready.clips.file[0], dtype="float32")[0].mean(axis=1)
+    whole = soundfile.read(ready.clips.file[0], dtype="float32")[0][:, 1]
     for clip in ready.clips[:30].itertuples():
         np.testing.assert_allclose(
             ready.waves[clip.Index], whole[clip.start : clip.stop], atol=1e-4

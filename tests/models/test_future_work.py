@@ -78,3 +78,11 @@ def test_silence_has_a_finite_image_and_gradient():
     image, variables = built(frontend, silence)
     grads = jax.jit(jax.grad(lambda v: frontend.apply(v, silence).sum()))(variables)
     assert np.isfinite(image).all() and np.isfinite(grads["params"]["taps"]).all()
+
+
+def test_the_learned_first_layer_asks_a_gpu_for_all_of_float32():
+    taps, wave = models.Taps(16_000), jnp.zeros(4000)
+    params = taps.init(jax.random.PRNGKey(0), wave)
+    with jax.default_matmul_precision("default"):
+        program = jax.jit(taps.apply).lower(params, wave).as_text()
+    assert program.count("dot_general") == program.count("precision = [HIGHEST, HIGHEST]") > 0

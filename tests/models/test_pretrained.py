@@ -2,15 +2,17 @@
 
 import jax
 import jax.numpy as jnp
+import joblib
 import numpy as np
 import onnxruntime
 import pytest
 import soxr
 
-from jaxaudio import models
+from jaxaudio import config, models, parallel
 from jaxaudio.dsp import spectral
 from jaxaudio.errors import UserError
 from jaxaudio.models import pretrained
+from tests import networks
 
 FILE = "hf://Xenova/whisper-tiny/onnx/encoder_model_quantized.onnx"
 KEYS = dict(rate=16_000, seconds=30.0, output="last_hidden_state", prepare=f"{__name__}:log_mel")
@@ -56,3 +58,31 @@ def test_a_file_that_is_no_network_is_named(tmp_path, suffix):
     (file := tmp_path / f"a.{suffix}").write_text("no")
     with pytest.raises(UserError, match=f"a.{suffix}"):
         pretrained.Pretrained(8000, str(file)).apply({}, jnp.zeros(9))
+
+
+def test_the_real_hubs_file_is_found_again_by_its_pinned_name(path):
+    assert "whisper-tiny@" in (pinned := pretrained.pinned(FILE))
+    assert pretrained.downloaded(pinned) == path
+
+
+@pytest.mark.parametrize("name", ["pretrained", "birdnet"])
+def test_perch_hears_each_window_as_its_makers_scale_it_and_birdnet_as_it_is(tmp_path, name):
+    own = config.load(name).frontend
+    samples = round(own.rate * own.seconds)
+    file = networks.write_tflite(tmp_path / "a.tflite", samples, own.output)
+    recipe = config.load(name, {"frontend.file": str(file), "data.sample_rate": own.rate})
+    wave = (0.3 + np.linspace(0, 0.1, samples) * np.sin(np.arange(samples))).astype("f")
+    centred = wave - wave.mean()
+    heard = 0.25 * centred / np.abs(centred).max() if name == "pretrained" else wave
+    got = models.featurizer(models.frontend(recipe))(wave[None])
+    np.testing.assert_allclose(got[0, 0, :, 0], networks.by_hand(heard), rtol=2e-3)
+
+
+def test_a_network_is_not_opened_again_for_each_recording(tmp_path, monkeypatch):
+    opened, original = [], pretrained._onnx
+    monkeypatch.setattr(pretrained, "_onnx", lambda *args: opened.append(args) or original(*args))
+    file = networks.write_onnx(tmp_path / "a.onnx", 800)
+    embed = models.featurizer(pretrained.Pretrained(8000, str(file), 8000, 0.1))
+    for _ in range(2 * joblib.cpu_count()):  # Each recording has new threads.
+        list(parallel.each(embed, np.ones((8, 1, 800), "f")))
+    assert len(opened) <= joblib.cpu_count()

@@ -38,7 +38,7 @@ def test_events_are_the_runs_of_the_whole_file_however_it_is_cut(seed):
     blocks = [stream.Block(starts[part], starts[part] + 10, scores[part]) for part in cuts]
     parts = [detect.detections(block, np.array([0.3, 0.8, np.inf])) for block in blocks]
     want = [
-        (10 * run.start, 10 * run.stop, label, scores[run, label].max())
+        (10 * run.start, 10 * run.stop, label, scores[run, label].max(), True)
         for label, cut in enumerate([0.3, 0.8])
         for (run,) in ndimage.find_objects(ndimage.label(scores[:, label] >= cut)[0])
     ]

@@ -21,6 +21,7 @@ def full(name, rate=48_000, seconds=1.0):
     return base, catalogue.find(name)(Setting(base, full=True))
 
 
+@pytest.mark.slow
 def test_all_fit_the_data_and_budgets_needs_no_cell_of_its_own(corpus):
     keys = {}
     for name in catalogue.built_in():

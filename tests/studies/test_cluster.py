@@ -41,6 +41,7 @@ def wait_for(condition):
         time.sleep(0.05)
 
 
+@pytest.mark.slow
 def test_workers_that_are_killed_preempted_or_doubled_give_the_local_tables(
     tmp_path, write_tones, monkeypatch
 ):
@@ -114,9 +115,7 @@ def test_the_job_script_is_an_array_that_requeues_and_has_the_users_options(sbat
     assert {"array=0-2%2", "requeue", "signal=USR2@90", "cpus-per-task=4", "time=60"} < flags
     assert {"partition=gpu", "mem-per-cpu=2G", "comment='a $(b)'", "exclusive"} < flags
     assert "mem=16G" not in flags
-    assert any(
-        line.endswith(f"submitit.core._submit '{tmp_path}/my study/slurm'") for line in lines
-    )
+    assert any(f"submitit.core._submit '{tmp_path}/my study/slurm/" in line for line in lines)
     assert subprocess.run(["bash", "-n", sbatch]).returncode == 0
 
 
@@ -133,6 +132,29 @@ def test_the_job_script_is_an_array_that_requeues_and_has_the_users_options(sbat
 def test_bad_options_are_refused(sbatch, tmp_path, name, options, message):
     with pytest.raises(UserError, match=message):
         cluster.slurm(tmp_path / name, options)
+
+
+def test_sbatch_keeps_its_settings_but_not_the_allocation_that_it_is_called_from(monkeypatch):
+    names = ["SLURM_CONF", "SLURM_CONF_SERVER", "SBATCH_ACCOUNT", "SLURM_JOB_ID", "SLURM_NTASKS"]
+    for name in names:
+        monkeypatch.setenv(name, "1")
+    with cluster.outside_any_job():
+        assert [name for name in names if name in os.environ] == names[:3]
+    assert all(name in os.environ for name in names)
+
+
+@pytest.mark.parametrize("gone", ["true", "echo 'error: Invalid job id specified' >&2; exit 1"])
+def test_without_accounting_the_queue_tells_that_a_job_is_dead(sbatch, tmp_path, monkeypatch, gone):
+    """The queue has the job, then does not answer twice, and then has lost it."""
+    script = f"""#!/bin/sh
+        echo >> {tmp_path}/asked
+        case $(wc -l < {tmp_path}/asked) in 1) echo 7_0;; 2|3) exit 1;; *) {gone};; esac"""
+    for name, text in {"squeue": script, "sacct": "#!/bin/sh\nexit 1"}.items():
+        (tmp_path / name).write_text(text)
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setattr(cluster, "_ASK_QUEUE_S", 0)
+    cluster.wait(cluster.slurm(tmp_path / "study", "").map_array(print, range(2)))
+    assert len((tmp_path / "asked").read_text()) == 5
 
 
 def test_without_slurm_it_says_so(tmp_path, monkeypatch):

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from jaxaudio.report import answer
-from jaxaudio.studies import Cell, Study, findings, folder
+from jaxaudio.storage import studies
+from jaxaudio.studies import Cell, Study, findings
 from jaxaudio.studies.cells import Trained
 
 
@@ -21,7 +22,7 @@ def trained(arm, validation, test, seconds=1.0, growth=1):
 
 def analyse(*pairs, **options):
     cells, outcomes = zip(*pairs, strict=True)
-    return folder.Findings({}, **findings.tables(Study("?", cells, **options), outcomes))
+    return studies.Findings({}, **findings.tables(Study("?", cells, **options), outcomes))
 
 
 def test_each_fold_chooses_on_its_own_validation_clips_and_never_on_test():

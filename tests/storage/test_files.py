@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from jaxaudio.train import files
+from jaxaudio.storage import files
 
 
 def test_text_survives_a_table_and_is_never_a_formula(tmp_path):

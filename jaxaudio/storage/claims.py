@@ -1,20 +1,18 @@
 """Who may write to a folder: one process at a time, and only for the work that began it."""
 
 import contextlib
-import json
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import filelock
 
-from jaxaudio.config import flatten
 from jaxaudio.errors import UserError
-from jaxaudio.train import files
+from jaxaudio.storage import files, manifests
 
-FORMAT_VERSION = 1
 REPORT = "report.html"
-RUN, STUDY = "run.json", "study.json"
+# The manifests that mark a folder as a run, a study, or the record of a table of detections.
+RUN, STUDY, BATCH = "run.json", "study.json", "batch.json"
 _REMEDY = "Choose another --workdir; nothing was changed."
 
 
@@ -32,7 +30,7 @@ def claim(path: Path, manifest: dict[str, Any], owned: Iterable[str]) -> Iterato
     with lock(workdir):
         _check(path, manifest, owned)  # Another run may have come and gone since.
         if not path.exists():
-            write_manifest(path, manifest)
+            manifests.write(path, manifest)
         yield
 
 
@@ -45,23 +43,8 @@ def lock(folder: Path) -> contextlib.AbstractContextManager[Any]:
         raise UserError(f"{folder} is in use by another run. Wait, or choose another.") from error
 
 
-def write_manifest(path: Path, manifest: dict[str, Any]) -> None:
-    files.write(path, json.dumps({"format_version": FORMAT_VERSION} | manifest, indent=2).encode())
-
-
-def read_manifest(path: Path) -> dict[str, Any]:
-    with files.intact(path):
-        manifest = json.loads(path.read_bytes())
-        newer = manifest["format_version"] > FORMAT_VERSION
-    if newer:
-        raise UserError(f"{path} was written by a newer jaxaudio. Upgrade to open it.")
-    return manifest
-
-
 def check_config(workdir: Path, stored: dict[str, Any], config: dict[str, Any]) -> None:
-    was, now = flatten(stored), flatten(json.loads(json.dumps(config)))
-    if changed := [key for key in was | now if was.get(key) != now.get(key)]:
-        details = ", ".join(f"{key} was {was.get(key)}, not {now.get(key)}" for key in changed)
+    if details := manifests.differences(stored, config):
         raise UserError(f"{workdir} holds results of another config or data: {details}. {_REMEDY}")
 
 
@@ -74,10 +57,11 @@ def _check(path: Path, manifest: dict[str, Any], owned: Iterable[str]) -> None:
             if (workdir / name).exists():
                 raise UserError(f"{workdir} already has a {name} of its own. {_REMEDY}")
         return
-    stored = read_manifest(path)
-    check_config(workdir, stored.get("config", {}), manifest.get("config", {}))
-    if stored.get("fingerprint") != manifest["fingerprint"]:
-        raise UserError(
-            f"{workdir} holds results of other data, labels or splits, or of another version of "
-            f"your own model or augmentation. {_REMEDY}"
-        )
+    stored = manifests.read(path)
+    with files.intact(path):
+        check_config(workdir, stored.get("config", {}), manifest.get("config", {}))
+        if stored["fingerprint"] != manifest["fingerprint"]:
+            raise UserError(
+                f"{workdir} holds results of other data, labels or splits, or of another version "
+                f"of your own code or pretrained network. {_REMEDY}"
+            )

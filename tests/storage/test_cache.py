@@ -1,14 +1,17 @@
 import os
 import shutil
+import zlib
+from pathlib import Path
 
 import jax
 import numpy as np
 import pytest
 import soundfile
 
-from jaxaudio import cache
-from jaxaudio.data import audio, dataset, sources
+from jaxaudio.data import audio, dataset, lookup, sources
 from jaxaudio.errors import UserError
+from jaxaudio.kernels import build
+from jaxaudio.storage import cache, programs
 from jaxaudio.train import devices
 
 
@@ -35,6 +38,40 @@ def test_a_failed_or_cut_off_array_is_made_again(arrays):
     mapped("a")
     os.truncate(next(arrays.iterdir()), 2)
     assert mapped("a", b"new") == b"\0new"
+
+
+def test_a_partly_zeroed_array_is_made_again(arrays):
+    mapped("a")
+    next(arrays.iterdir()).write_bytes(b"\0a\0\0")
+    assert mapped("a") == b"\0abc" and len(list(arrays.iterdir())) == 1
+
+
+def test_a_cut_off_kernel_is_built_again(monkeypatch):
+    def compiler(*args):
+        return Path(args[-1]).write_bytes(b"whole library") if "-shared" in args else b"macros"
+
+    monkeypatch.setattr(build, "compiler", compiler)
+    os.truncate(build._library(), 5)
+    assert build._library().read_bytes() == b"whole library"
+
+
+def test_a_damaged_data_set_is_made_again():
+    file = lookup.listing(None).clips.file[0]
+    whole = file.read_bytes()
+    file.write_bytes(whole[:100].ljust(len(whole), b"\0"))
+    assert lookup.listing(None).clips.file[0].read_bytes() == whole
+
+
+def test_a_damaged_program_is_dropped_so_that_jax_stores_it_again(tmp_path):
+    whole = zlib.compress(bytes(range(256)))
+    for name, content in {
+        "a": whole,
+        "b": whole[:-9],
+        "c": whole[:30] + bytes(9) + whole[39:],
+    }.items():
+        (tmp_path / f"{name}-cache").write_bytes(content)
+    programs.drop_damaged(tmp_path)
+    assert [path.name for path in tmp_path.glob("*-cache")] == ["a-cache"]
 
 
 def test_what_was_used_longest_ago_makes_room(arrays, monkeypatch):
@@ -69,8 +106,8 @@ def test_all_cores_read_the_file_without_a_copy():
 def test_clips_are_decoded_again_only_if_the_audio_or_the_settings_change(
     tmp_path, write_tones, monkeypatch
 ):
-    tones, reads, read = write_tones(tmp_path / "tones"), [], audio.read
-    monkeypatch.setattr(audio, "read", lambda *args: reads.append(args) or read(*args))
+    tones, reads, read = write_tones(tmp_path / "tones"), [], audio.opened
+    monkeypatch.setattr(audio, "opened", lambda *args: reads.append(args) or read(*args))
 
     def decode(samples=900):
         reads.clear()

@@ -14,15 +14,16 @@ from scipy.special import log_softmax
 from jaxaudio import api
 from jaxaudio.config import restore
 from jaxaudio.predict import stream
+from jaxaudio.storage import claims, files
 from jaxaudio.studies import cells
-from jaxaudio.train import files, fit, job, ownership
+from jaxaudio.train import fit, job
 from jaxaudio.train.replica import State
 from tests.cli.commands import digests, jaxaudio
 
 
 @pytest.fixture
 def study(tmp_path):
-    return shutil.copytree(Path(__file__).parent / "stored/v1", tmp_path / "study")
+    return shutil.copytree(Path(__file__).parents[1] / "stored/v1", tmp_path / "study")
 
 
 def test_a_version_1_study_opens(study, capsys):
@@ -76,7 +77,7 @@ def test_a_version_1_cell_is_found_under_todays_config(study):
     (run,) = study.glob("cells/*/*")
     stored = json.loads((run / "run.json").read_text())
     recipe = restore(stored["config"])
-    ownership.check_config(run, stored["config"], recipe.to_dict())
+    claims.check_config(run, stored["config"], recipe.to_dict())
     ready = object.__new__(job.Job)  # The clips are not stored, and a key does not need them.
     vars(ready).update(config=recipe, fingerprint=stored["fingerprint"])
     assert cells.key(ready) == run.parent.name
@@ -95,7 +96,7 @@ def test_a_checkpoint_without_validation_logits_resumes(tmp_path):
 
 def test_a_stored_default_run_still_gives_its_own_held_out_logits(tmp_path, write_tones):
     """Any change to the front end or the network would change what stored weights mean."""
-    model = api.load_run(Path(__file__).parent / "stored/v1-default", networks=1)
+    model = api.load_run(Path(__file__).parents[1] / "stored/v1-default", networks=1)
     tones, tested = write_tones(tmp_path), model.run.data.path[model.run.clips("1", "test")]
     waves = np.stack([stream.window(model, tones / path, 0.0) for path in tested])
     np.testing.assert_allclose(

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import os
 import re
 from collections.abc import Iterator, Mapping
@@ -14,9 +15,12 @@ import safetensors.numpy
 
 from jaxaudio.errors import UserError
 
+TRAIN_AGAIN = "train again with another --workdir"
 _TEXT = ("fold", "path", "label", "predicted", "side", "file_digest", "sound")
 # A spreadsheet would run this as a formula. One more apostrophe in front makes it text.
 _FORMULA = r"'*(?![-+]?\d+\.?\d*\Z)[=+\-@\t\r]"
+_GUARD = f"^'(?={_FORMULA})"
+_DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, safetensors.SafetensorError)
 
 
 @contextlib.contextmanager
@@ -49,6 +53,12 @@ def check_new(*paths: Path | None) -> None:
             raise UserError(f"{path} exists already. Move it, or choose another --output.")
 
 
+def digest(path: Path) -> str:
+    """Returns the SHA-256 digest of a file's bytes."""
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     # safetensors writes memory as it lies, which would scramble a transposed array.
     write(path, safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()}))
@@ -59,9 +69,11 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
-    write(
-        path, as_text(table).to_csv(index=False, float_format="%.8g", lineterminator="\n").encode()
-    )
+    write(path, as_csv(table))
+
+
+def as_csv(table: pd.DataFrame) -> bytes:
+    return as_text(table).to_csv(index=False, float_format="%.8g", lineterminator="\n").encode()
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
@@ -72,29 +84,36 @@ def as_text(table: pd.DataFrame) -> pd.DataFrame:
 def read_table(path: Path) -> pd.DataFrame:
     # A label may well be NA or 007. Only an empty cell is missing.
     table = pd.read_csv(path, dtype=dict.fromkeys(_TEXT, str), keep_default_na=False, na_values="")
-    return _substitute(table, f"^'(?={_FORMULA})", "")
+    return _substitute(table, _GUARD, "")
+
+
+def unguarded(text: str) -> str:
+    """Returns a cell's text without the apostrophe that `as_text` may have put in front."""
+    return re.sub(_GUARD, "", text)
 
 
 @contextlib.contextmanager
-def intact(path: Path) -> Iterator[Path]:
+def intact(path: Path, remedy: str = TRAIN_AGAIN) -> Iterator[Path]:
     """Turns a failure to read a stored file into a message that names it."""
     try:
         yield path
-    except (OSError, ValueError, KeyError, TypeError, safetensors.SafetensorError) as error:
+    except UserError:
+        raise
+    except _DAMAGE as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else " ".join(str(error).split())
         raise UserError(
-            f"{path} is missing, damaged or not jaxaudio's ({error}). Restore it from a copy, or "
-            "train again with another --workdir."
+            f"{path} is missing, damaged or not jaxaudio's ({cause}). Restore it from a copy, or "
+            f"{remedy}."
         ) from error
 
 
 def _substitute(table: pd.DataFrame, pattern: str, new: str) -> pd.DataFrame:
-    @functools.cache
-    def change(cell: Any) -> Any:
-        return re.sub(pattern, new, cell) if isinstance(cell, str) else cell
+    substitute = functools.cache(functools.partial(re.sub, pattern, new))  # Cells often repeat.
 
-    return table.assign(
-        **{
-            c: table[c].map(change)
-            for c in table.select_dtypes(exclude=["number", "bool", "datetime"])
-        }
-    )
+    def change(cell: Any) -> Any:
+        return substitute(cell) if isinstance(cell, str) else cell
+
+    changed = table.copy()
+    for column in table.select_dtypes(exclude=["number", "bool", "datetime"]):
+        changed[column] = table[column].map(change)
+    return changed

@@ -1,0 +1,107 @@
+"""Tells which recording of a batch a file is, by its content and not by its name or its clock."""
+
+import collections
+import contextlib
+import hashlib
+import os
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from jaxaudio.data import audio
+from jaxaudio.data.wav import Samples
+from jaxaudio.errors import UserError
+from jaxaudio.storage.detections import Record, Recording
+
+_GLANCES, _GLANCE_BYTES = 16, 4096
+
+
+class Seen(NamedTuple):
+    """What is quick to learn of a file: the fields of `Recording` with these names."""
+
+    location: str
+    glance: str
+    touched: str
+
+
+def see(file: Path) -> Seen:
+    with audio.bytes_of(file) as stream:
+        status = os.fstat(stream.fileno())
+        running = hashlib.sha256(str(status.st_size).encode())
+        for part in range(_GLANCES):
+            stream.seek(max(status.st_size - _GLANCE_BYTES, 0) * part // (_GLANCES - 1))
+            running.update(stream.read(_GLANCE_BYTES))
+    touched = f"{status.st_mtime_ns} {status.st_ctime_ns}"
+    return Seen(os.path.realpath(file), running.hexdigest()[:24], touched)
+
+
+def unchanged(record: Record, seen: Seen) -> Recording | None:
+    """Returns the recording last seen at that location, if nothing has touched its file since."""
+    last = record.recordings.get(record.last_at.get(seen.location, -1))
+    return last if last and (last.location, last.glance, last.touched) == seen else None
+
+
+def is_in_place(record: Record, recording: Recording) -> bool:
+    """Says whether a recording's location still holds it, and not another card's file."""
+    if record.last_at.get(recording.location) != recording.number:
+        return False
+    with contextlib.suppress(UserError):
+        return see(Path(recording.location)).glance == recording.glance
+    return False
+
+
+class Index:
+    """Finds a record's recordings by their content, and by their location."""
+
+    def __init__(self, record: Record) -> None:
+        self.record = record
+        self._numbers: dict[str, set[int]] = collections.defaultdict(set)
+        for recording in record.recordings.values():
+            self._note(recording)
+
+    def add(self, recording: Recording) -> None:
+        self.record.add(recording)
+        self._note(recording)
+
+    def with_content(self, content: str) -> list[Recording]:
+        return [own for own in self._noted(content) if own.content == content]
+
+    def same(self, content: str, location: str) -> Recording | None:
+        """Returns the recording that has this content and lay here, or has been moved here."""
+        alike = self.with_content(content)
+        here = (own for own in alike if own.location == location)
+        namesakes = (own for own in alike if Path(own.location).name == Path(location).name)
+        moved = (own for own in namesakes if not is_in_place(self.record, own))
+        return next(here, None) or next(moved, None)
+
+    def earlier_state(self, new: Recording, file: Path) -> Recording | None:
+        """Returns the recording that this file was before it was tagged, or copied to its end."""
+        for old in self._noted(new.location):
+            agrees = (old.location, old.sample_rate) == (new.location, new.sample_rate)
+            agrees &= old.began in (None, new.began) and old.serial in (None, new.serial)
+            if agrees and old.frames <= new.frames:
+                whole = old.frames == new.frames
+                if old.samples == (new.samples if whole else _checksum(file, old.frames)):
+                    return old
+        return None
+
+    def _note(self, recording: Recording) -> None:
+        for key in (recording.content, recording.location):
+            self._numbers[key].add(recording.number)
+
+    def _noted(self, key: str) -> list[Recording]:
+        return [self.record.recordings[number] for number in sorted(self._numbers[key])]
+
+
+def extend_checksum(checksum: int, samples: Samples) -> int:
+    return zlib.crc32(np.ascontiguousarray(samples).data, checksum)
+
+
+def _checksum(file: Path, frames: int) -> int:
+    checksum = 0
+    with audio.opened(file) as sound:
+        for _, part, _ in sound.parts([(0, frames)]):
+            checksum = extend_checksum(checksum, part)
+    return checksum

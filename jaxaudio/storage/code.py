@@ -1,0 +1,139 @@
+"""A digest of a user's own code, so that changed code is never given old results.
+
+It describes the objects in memory, since a notebook has no file and an edited file may not have
+been imported again. It follows them into all the user's other functions, classes and constants.
+"""
+
+import contextlib
+import dis
+import functools
+import hashlib
+import importlib
+import pkgutil
+import re
+import sys
+import sysconfig
+import types
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxaudio.storage import files
+
+_LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
+_ADDRESS = r" at 0x[0-9a-fA-F]+"
+# What Python, dataclasses and Flax add to a class follows from the rest, or differs each time.
+_GENERATED = r"__(?!call__|init__|post_init__)\w+__|_abc_impl"
+
+
+def digest(name: str) -> str:
+    """Returns a digest of what `module:attribute` names, or of nothing if it names nothing."""
+    running = hashlib.sha256()
+    with contextlib.suppress(ImportError, AttributeError, ValueError):  # Its user will say so.
+        thing = pkgutil.resolve_name(name)
+        for part in _Describer(re.split(r"[.:]", name)[0]).describe(thing):
+            running.update(part if isinstance(part, bytes) else ascii(part).encode())
+        module = sys.modules.get(name.partition(":")[0])
+        if (file := getattr(module, "__file__", None)) and Path(file).is_file():
+            running.update(files.digest(Path(file)).encode())
+    return running.hexdigest()
+
+
+class _Describer:
+    """Lists all that an object's behaviour rests on. Libraries other than `package` are named."""
+
+    def __init__(self, package: str) -> None:
+        self.package = package
+        self.seen: dict[int, Any] = {}  # It holds each object, so that no id is used twice.
+
+    def describe(self, thing: Any) -> Iterator[Any]:
+        if thing is None or isinstance(thing, str | bytes | int | float | complex):
+            yield thing
+        elif isinstance(thing, tuple):
+            yield len(thing)
+            for item in thing:
+                yield from self.describe(item)
+        elif id(thing) not in self.seen:
+            self.seen[id(thing)] = thing
+            yield from self.describe(self._parts(thing))
+
+    def _parts(self, thing: Any) -> tuple[Any, ...]:
+        if isinstance(thing, types.ModuleType):
+            return (thing.__name__,)
+        if isinstance(thing, Mapping):
+            return tuple(thing.items())
+        if isinstance(thing, list):
+            return tuple(thing)
+        if isinstance(thing, set | frozenset):
+            return tuple(sorted(thing, key=repr))
+        if isinstance(thing, type):
+            return self._class_parts(thing)
+        if isinstance(thing, types.CodeType):
+            return thing.co_code, thing.co_consts, thing.co_names
+        if isinstance(thing, functools.partial):
+            return thing.func, thing.args, thing.keywords
+        if isinstance(thing, types.MethodType):
+            return thing.__func__, thing.__self__
+        if isinstance(thing, property):
+            return (thing.fget,)
+        if isinstance(thing, types.FunctionType):
+            return self._function_parts(thing)
+        if hasattr(thing, "__array__"):
+            return np.shape(thing), np.asarray(thing).tobytes()
+        if hasattr(thing, "__wrapped__"):  # As by jit.
+            return type(thing), thing.__wrapped__
+        if self._is_own(type(thing).__module__):
+            return type(thing), getattr(thing, "__dict__", None)
+        return type(thing), re.sub(_ADDRESS, "", repr(thing))
+
+    def _class_parts(self, kind: type) -> tuple[Any, ...]:
+        if not self._is_own(kind.__module__):
+            return (kind.__qualname__,)
+        members = sorted(
+            item for item in vars(kind).items() if not re.fullmatch(_GENERATED, item[0])
+        )
+        return kind.__qualname__, kind.__bases__, *members
+
+    def _function_parts(self, function: types.FunctionType) -> tuple[Any, ...]:
+        enclosed = []
+        for cell in function.__closure__ or ():
+            with contextlib.suppress(ValueError):  # A variable that was never set.
+                enclosed.append(cell.cell_contents)
+        if not self._is_own(function.__globals__.get("__name__", "")):
+            # It may wrap a function of the user's, or hold their numbers as an initialiser does.
+            plain = (types.FunctionType, functools.partial, str, int, float, tuple)
+            return function.__qualname__, *(item for item in enclosed if isinstance(item, plain))
+        steps = [*_instructions(function.__code__)]
+        names = sorted({step.argval for step in steps if step.opcode in dis.hasname})
+        scopes = [function.__globals__]
+        for step in steps:
+            if step.opname == "IMPORT_NAME" and step.argval:
+                with contextlib.suppress(ImportError):
+                    scopes.append({step.argval: importlib.import_module(step.argval)})
+                    names.append(step.argval)
+        used = []
+        for scope in scopes:  # It grows by each of the user's modules that is used.
+            for value in (scope[name] for name in names if name in scope):
+                used.append(value)
+                is_own_module = isinstance(value, types.ModuleType) and self._is_own(value.__name__)
+                if is_own_module and not any(vars(value) is known for known in scopes):
+                    scopes.append(vars(value))
+        defaults = function.__defaults__, function.__kwdefaults__
+        return function.__code__, *defaults, *enclosed, *used
+
+    def _is_own(self, module: str) -> bool:
+        package = module.partition(".")[0]
+        if package == self.package:
+            return True
+        file = getattr(sys.modules.get(module), "__file__", None) or ""
+        is_installed = file.startswith(_LIBRARIES) or "-packages" in file
+        return not (is_installed or package in {"jaxaudio", *sys.stdlib_module_names})
+
+
+def _instructions(code: types.CodeType) -> Iterator[dis.Instruction]:
+    yield from dis.get_instructions(code)
+    for constant in code.co_consts:
+        if isinstance(constant, types.CodeType):
+            yield from _instructions(constant)

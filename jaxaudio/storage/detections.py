@@ -1,0 +1,139 @@
+"""The record behind a table of detections: each recording that was ever heard, and its rows.
+
+The table is written from it, so a second card adds its rows and the first card's stay.
+"""
+
+import dataclasses
+import json
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from jaxaudio.storage import claims, files, manifests
+
+# Times are in the recording's samples, and a label is a place in the run's names. A row that is
+# not `listed` is a detection that the table leaves to a better one of the same window.
+ROW = np.dtype(
+    [("start", "<i8"), ("stop", "<i8"), ("label", "<i4"), ("score", "<f4"), ("listed", "?")]
+)
+REMEDY = "choose another --output. The table was not changed"
+_LOG = "recordings.jsonl"
+_ROWS_AT_ONCE = 50_000
+
+
+@dataclasses.dataclass(frozen=True)
+class Recording:
+    """A recording that has been heard.
+
+    Attributes:
+        number: Its place in the table. A later entry with this number corrects this one.
+        path: As the user gave it.
+        location: The absolute path where it was last seen.
+        content: The digest of its bytes.
+        glance: A digest of its size and a few of its bytes, which is quick to take.
+        touched: When its file was last changed, as the system tells it.
+        samples: A checksum of the decoded samples.
+        rows: The digest of its rows, which is also their file's name.
+        began: In ISO 8601, with the zone if the recorder stated one.
+        remarks: What the user should know of it, in words that follow its name.
+    """
+
+    number: int
+    path: str
+    location: str
+    content: str
+    glance: str
+    touched: str
+    sample_rate: int
+    frames: int
+    samples: int
+    rows: str
+    expansion: int = 1
+    began: str | None = None
+    serial: str | None = None
+    latitude: float | None = None
+    longitude: float | None = None
+    remarks: Any = ()
+
+
+class Record:
+    """The open record of a folder. Each change is on the disk before its method returns.
+
+    Attributes:
+        recordings: By number.
+        last_at: By location, the number of the recording that was seen there last.
+        skipped: By location, the path and the problem of each file that could not be heard.
+    """
+
+    def __init__(self, folder: Path, about: dict[str, Any]) -> None:
+        self.folder, self.about, self._lines = folder, about, 0
+        self.recordings: dict[int, Recording] = {}
+        self.last_at: dict[str, int] = {}
+        self.skipped: dict[str, tuple[str, str]] = {}
+        with files.intact(folder / _LOG, REMEDY) as log:
+            content = log.read_bytes() if log.exists() else b""
+            whole = content[: content.rfind(b"\n") + 1]  # A kill may leave half a line.
+            for line in whole.splitlines():
+                entry = json.loads(line)
+                if entry.pop("checksum") != manifests.digest(entry)[:8]:
+                    raise ValueError(f"line {self._lines + 1} has changed since it was written")
+                self._apply(entry)
+            if self._lines < about.get("lines", 0):
+                raise ValueError("it is shorter than when the table was written")
+        if whole != content:
+            os.truncate(log, len(whole))
+
+    def add(self, recording: Recording) -> None:
+        self._append(dataclasses.asdict(recording))
+
+    def skip(self, location: str, path: str, problem: str) -> None:
+        if self.skipped.get(location) != (path, problem):
+            self._append({"location": location, "path": path, "problem": problem})
+
+    def seal(self) -> None:
+        """Notes how long the record is, so that a loss of its end will be noticed."""
+        manifests.write(self.folder / claims.BATCH, self.about | {"lines": self._lines})
+
+    def store(self, parts: Iterable[np.ndarray]) -> str:
+        """Stores arrays of `ROW`, and returns their digest."""
+        with files.writing(new := self.folder / "rows/new") as stream:
+            for rows in parts:
+                stream.write(rows.tobytes())
+        digest = files.digest(new)[:24]
+        new.replace(new.with_name(digest))
+        return digest
+
+    def has_rows(self, recording: Recording) -> bool:
+        path = self.rows_file(recording)
+        return path.is_file() and files.digest(path)[:24] == recording.rows
+
+    def rows_file(self, recording: Recording) -> Path:
+        return self.folder / "rows" / Path(recording.rows).name
+
+    def rows(self, recording: Recording) -> Iterator[np.ndarray]:
+        """Yields a recording's rows, some thousands at a time."""
+        with self.rows_file(recording).open("rb") as stream:
+            while len(rows := np.fromfile(stream, ROW, _ROWS_AT_ONCE)):
+                yield rows
+
+    def _append(self, entry: dict[str, Any]) -> None:
+        line = json.dumps(entry | {"checksum": manifests.digest(entry)[:8]})
+        with (self.folder / _LOG).open("ab") as stream:
+            stream.write(f"{line}\n".encode())
+            stream.flush()
+            os.fsync(stream.fileno())
+        self._apply(entry)
+
+    def _apply(self, entry: dict[str, Any]) -> None:
+        self._lines += 1
+        location = entry["location"]
+        if "problem" in entry:
+            self.skipped[location] = entry["path"], entry["problem"]
+            self.last_at.pop(location, None)
+            return
+        self.recordings[entry["number"]] = Recording(**entry)
+        self.last_at[location] = entry["number"]
+        self.skipped.pop(location, None)

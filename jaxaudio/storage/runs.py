@@ -1,0 +1,175 @@
+"""The run folder: what is in it, and how it is written and read (docs/folders.md)."""
+
+import contextlib
+import dataclasses
+import functools
+import hashlib
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from flax.traverse_util import unflatten_dict
+from jaxtyping import Bool, Int
+
+from jaxaudio.errors import UserError
+from jaxaudio.storage import claims, files, manifests, version1
+
+PROGRESS = "progress"
+WEIGHTS = "weights"
+_CHECKSUMS = "checksums.json"
+_RESULTS = "results.csv"  # Written last, so a run is finished exactly when it exists.
+_TABLES = ("data", "splits", "history", "predictions", "results")
+_OPTIONAL_TABLES = ("filters", "baselines")
+_ARRAYS = ("mistakes", "scores", "probe")
+
+
+@dataclasses.dataclass(frozen=True)
+class Run:
+    """A finished run.
+
+    Attributes:
+        mistakes: The waveforms of the worst mistakes, by clip number.
+        filters: Each network's filter bank, if it learned one.
+        baselines: What MFCCs and a classical classifier made of each test clip, if they ran.
+        scores: By seed and fold's place, the logits of that fold's test clips. Empty in runs of
+            jaxaudio 0.2 and before.
+        probe: If the run has a user's own code, some `waves`, and the `logits` that they got
+            from the `network` with that seed and fold's place.
+    """
+
+    manifest: dict[str, Any]
+    data: pd.DataFrame
+    splits: pd.DataFrame
+    history: pd.DataFrame
+    predictions: pd.DataFrame
+    results: pd.DataFrame
+    mistakes: dict[int, np.ndarray]
+    filters: pd.DataFrame | None
+    baselines: pd.DataFrame | None
+    scores: dict[tuple[int, int], np.ndarray]
+    probe: dict[str, np.ndarray]
+
+    @property
+    def sounds(self) -> dict[str, list[str]] | None:
+        """The classes that each label stands for, if a clip can have several."""
+        return self.manifest.get("sounds")
+
+    @functools.cached_property
+    def truth(self) -> Bool[np.ndarray, "clips classes"]:
+        codes, names = pd.factorize(self.data.label)
+        each = [self.sounds[name] if self.sounds else name for name in names]
+        return np.array([np.isin(self.manifest["classes"], own) for own in each])[codes]
+
+    def clips(self, fold: str, side: str) -> Int[np.ndarray, " clips"]:
+        return self.splits["clip"][
+            (self.splits.fold == fold) & (self.splits.side == side)
+        ].to_numpy()
+
+
+def replica_name(seed: int, fold: int) -> str:
+    """Names a network by its fold's place, from 1, since a fold's own name is the user's text."""
+    return f"seed{int(seed)}-fold{fold + 1}"
+
+
+def replica_file(directory: Path, seed: int, fold: int) -> Path:
+    return directory / f"{replica_name(seed, fold)}.safetensors"
+
+
+def is_finished(workdir: Path) -> bool:
+    return (workdir / _RESULTS).exists()
+
+
+def claim(workdir: Path, manifest: dict[str, Any]) -> contextlib.AbstractContextManager[None]:
+    """Holds a folder that is new or has this very manifest in it. Any other is left untouched."""
+    tables = [f"{name}.csv" for name in (*_TABLES, *_OPTIONAL_TABLES)]
+    arrays = [f"{name}.safetensors" for name in _ARRAYS]
+    owned = (PROGRESS, WEIGHTS, _CHECKSUMS, *arrays, *tables)
+    return claims.claim(workdir / claims.RUN, manifest, owned)
+
+
+def finish(
+    workdir: Path, tables: Mapping[str, pd.DataFrame], **arrays: Mapping[str, np.ndarray]
+) -> None:
+    """Writes the tables and the files of arrays by their names, and the checksums of all."""
+    written = sorted((workdir / WEIGHTS).glob("seed*.safetensors"))
+    for name, content in arrays.items():
+        written.append(workdir / f"{name}.safetensors")
+        files.write_arrays(written[-1], content)
+    for name in sorted(tables.keys() - {"results"}):
+        written.append(workdir / f"{name}.csv")
+        files.write_table(written[-1], tables[name])
+    results = files.as_csv(tables["results"])
+    digests = {path.relative_to(workdir).as_posix(): files.digest(path) for path in written}
+    digests[_RESULTS] = hashlib.sha256(results).hexdigest()
+    manifests.write(workdir / _CHECKSUMS, {"sha256": digests})
+    files.write(workdir / _RESULTS, results)
+
+
+def tidy(workdir: Path) -> None:
+    """Deletes a finished run's checkpoints."""
+    with contextlib.suppress(FileNotFoundError):
+        shutil.rmtree(workdir / PROGRESS)
+
+
+def holds_classifier(workdir: Path) -> bool:
+    """Says whether a run is a classifier's, and not an autoencoder's."""
+    return "examples" not in _manifest(workdir)
+
+
+def open_checked(workdir: Path) -> dict[str, Any]:
+    """Returns a finished run's manifest, once all of its files have proved to be as written."""
+    manifest = _manifest(workdir)
+    if not is_finished(workdir):
+        raise UserError(f"The run in {workdir} is not finished. Repeat its command to resume it.")
+    if not manifests.has_checksums(manifest):
+        version1.check(workdir, manifest)
+        return manifest
+    with files.intact(workdir / _CHECKSUMS) as path:
+        digests = manifests.read(path)["sha256"]
+        if any(Path(name).anchor or ".." in name for name in digests):
+            raise ValueError("it names a file outside the folder")
+    for name, digest in digests.items():
+        with files.intact(workdir / name) as path:
+            if not path.is_file() or files.digest(path) != digest:
+                raise ValueError("it is not as it was written")
+    return manifest
+
+
+def read(workdir: Path) -> Run:
+    if not holds_classifier(workdir):
+        raise UserError(f"{workdir} holds an autoencoder, not a classifier. Use align or repeats.")
+    manifest = open_checked(workdir)
+    tables: dict[str, Any] = {name: read_table(workdir, name) for name in _TABLES}
+    for name in _OPTIONAL_TABLES:
+        tables[name] = read_table(workdir, name) if (workdir / f"{name}.csv").exists() else None
+    with files.intact(workdir / "mistakes.safetensors") as path:
+        mistakes = {int(clip): wave for clip, wave in files.read_arrays(path).items()}
+    scores = {}
+    with files.intact(workdir / "scores.safetensors") as path:
+        for name, logits in (files.read_arrays(path) if path.exists() else {}).items():
+            seed, fold = name.removeprefix("seed").split("-fold")
+            scores[int(seed), int(fold) - 1] = logits
+    with files.intact(workdir / "probe.safetensors") as path:
+        probe = files.read_arrays(path) if path.exists() else {}
+    return Run(manifest, mistakes=mistakes, scores=scores, probe=probe, **tables)
+
+
+def read_table(workdir: Path, name: str) -> pd.DataFrame:
+    with files.intact(workdir / f"{name}.csv") as path:
+        return files.read_table(path)
+
+
+def read_weights(workdir: Path, seed: int, fold: int) -> dict[str, Any]:
+    with files.intact(replica_file(workdir / WEIGHTS, seed, fold)) as path:
+        return unflatten_dict(files.read_arrays(path), sep="/")
+
+
+def _manifest(workdir: Path) -> dict[str, Any]:
+    if (workdir / claims.STUDY).exists():
+        raise UserError(f"{workdir} is a study. Give one of its runs, in cells/KEY/seeds*.")
+    if not (workdir / claims.RUN).is_file():
+        raise UserError(f"{workdir} is not a run's or a study's folder. Give its --workdir.")
+    return manifests.read(workdir / claims.RUN)

@@ -1,0 +1,39 @@
+"""What a run's folder says of the job, and of the machine that it ran on."""
+
+import platform
+from importlib import metadata
+from typing import Any
+
+import jax
+
+from jaxaudio import kernels
+from jaxaudio.train.job import Job
+
+_PACKAGES = ("jaxaudio", "jax", "jaxlib", "flax", "optax", "numpy", "scikit-learn", "av")
+
+
+def of(job: Job) -> dict[str, Any]:
+    manifest = {
+        "data": job.name,
+        "source": str(job.source),
+        "fingerprint": job.fingerprint,
+        "config": job.config.to_dict(),
+        "classes": job.classes,
+        "folds": [fold.name for fold in job.folds],
+        "split_rule": job.rule,
+        "notes": job.notes,
+    }
+    if job.trainer.multi_label:
+        manifest["sounds"] = dict(zip(job.clips.label, job.clips.sounds, strict=True))
+    if job.network:
+        manifest["network"] = job.network
+    return manifest | machine()
+
+
+def machine() -> dict[str, Any]:
+    return {
+        "kernel": kernels.default_form(),
+        "devices": f"{jax.device_count()} {jax.devices()[0].device_kind}",
+        "versions": {"python": platform.python_version()}
+        | {package: metadata.version(package) for package in _PACKAGES},
+    }
