@@ -38,9 +38,10 @@ def test_every_number_is_refused_when_it_is_absurd():
         for text in ("nan", "inf", "1e999", "-99999999999", "99999999999"):
             with pytest.raises(UserError, match=f"config.{key} (is|cannot be)"):
                 config.load(recipe, chosen | {key: text})
-    assert seen >= limits.RANGES.keys() and {
-        f"jaxaudio.augment.{name}" for name in limits.AMOUNTS
-    } == catalogue.FUNCTIONS
+    assert (
+        seen >= limits.RANGES.keys()
+        and {f"jaxaudio.augment.{name}" for name in limits.AMOUNTS} == catalogue.FUNCTIONS
+    )
 
 
 @pytest.mark.parametrize(
@@ -52,8 +53,10 @@ def test_every_number_is_refused_when_it_is_absurd():
         ("data.sample_rate", 16, "between 100 and"),
         ("model.depth", 100, "between 0 and 32"),
         ("model.head", "max", "Use flatten, mean_max"),
-        ("model.pool", 4096, "values for one clip; the limit is"),
+        ("model.pool", 4096, "more than the image's"),
         ("augment.mixup.amounts", 0, "between 0.001 and"),
+        ("data.clip_seconds", 0.0001, "the limits are 16 and"),
+        ("data.clip_seconds", 500, "longest recording lasts 0.1 s"),
         ("data.channel", 0, "between 1 and"),
     ],
 )

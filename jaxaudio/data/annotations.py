@@ -73,7 +73,7 @@ def read(
         annotated=True,
     )
     written = {own.columns[name] for own in found if (name := columns.get(own.path))}
-    return clips.reset_index(drop=True), sorted(written)
+    return clips.reset_index(drop=True), sorted(written - {""})
 
 
 def _placed(table: events.Table, column: str | None, recordings: Recordings) -> pd.DataFrame:

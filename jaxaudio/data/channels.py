@@ -35,7 +35,7 @@ def mono(samples: Samples, channel: int = AUTOMATIC) -> Float[np.ndarray, " samp
     rows = np.ascontiguousarray(samples.T)
     mean = rows.mean(axis=0)
     if len(mean) < _SHORTEST_FRAME:
-        return rows[rows.var(axis=1).argmax()]
+        return rows[np.abs(rows).sum(axis=1).argmax()]
     if (rows == mean).all():
         return mean
     each, of_mean = _powers(rows)

@@ -76,7 +76,7 @@ def kind_of(path: Path) -> Kind:
 def read(path: Path) -> Table:
     if not sheets.find_header(sheets.peek(path), _is_header):
         cells = _audacity(path)
-        return Table(path, _times(path, cells).assign(as_played=True), cells, {"label": "label"})
+        return Table(path, _times(path, cells).assign(as_played=True), cells, {"label": ""})
     cells, header = sheets.cells(path, _is_header, "start and end")
     is_raven = "begin_time_s" in cells
     carried = ("channel",) if is_raven else ("channel", *_SPLITTING)

@@ -90,6 +90,7 @@ def merge_rows(clips: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
         return clips, []
     united = clips.sounds[several].groupby(alike).sum()
     clips = assign(clips, alike.map(united).where(several, clips.sounds))
+    clips["written"] = clips.written.mask(several, clips.label)
     note = (
         f"Clips that are listed under several labels, and so hold all those sounds: {len(united)}, "
         f"such as {clips.path[several].iloc[0]}."

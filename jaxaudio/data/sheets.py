@@ -138,7 +138,9 @@ def _worksheets(path: Path) -> list[str]:
     try:
         with python_calamine.CalamineWorkbook.from_path(path) as book:
             grids = [
-                book.get_sheet_by_name(name).to_python(skip_empty_area=False)
+                book.get_sheet_by_name(name, load_merged_cells=False).to_python(
+                    skip_empty_area=False
+                )
                 for name in book.sheet_names
             ]
     except python_calamine.CalamineError as error:

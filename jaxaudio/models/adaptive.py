@@ -50,4 +50,6 @@ class Adaptive(Mel):
             sample_rate=self.sample_rate,
             hop=self.hop,
         )
-        return per_hz * 3 / 8 * self.n_fft**2  # As a mel spectrogram with a Hann window scales it.
+        return (
+            per_hz * 3 / 8 * float(self.n_fft**2)
+        )  # As a mel spectrogram with a Hann window scales it.

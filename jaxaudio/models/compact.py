@@ -36,6 +36,11 @@ class CompactNet(nn.Module):
     def __call__(self, x: Float[Array, "batch *space channels"]) -> Logits:
         if x.ndim != 4:
             raise UserError("This network takes spectrograms. For waveforms, use --config=raw.")
+        if self.depth and self.pool > max(x.shape[1:3]):
+            raise UserError(
+                f"config.model.pool is {self.pool}, more than the image's {x.shape[1]} frames and "
+                f"{x.shape[2]} bands. Lower it."
+            )
         for block in range(self.depth):
             count = self.filters * 2 ** min(block, 2)
             x = ConvPool(

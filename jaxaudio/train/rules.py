@@ -13,6 +13,12 @@ from jaxaudio.train import plan
 
 MAX_SAMPLES = 2**27  # 46 minutes at 48 kHz.
 _LONGEST_S, _LONGEST_SAMPLES, _SHORTEST_SAMPLES = 5.0, 2**18, 1024
+_LEAST_SAMPLES = 16
+_MOST_PADDING = (
+    100  # Times the longest recording. More is a slip, such as milliseconds for seconds.
+)
+_ALWAYS_SANE_S = 60
+_MOST_OVERLAP = 1000
 _POINT_WINDOW_S = 1.0  # For annotations that have no length.
 _MOST_FRAMES, _MOST_WINDOW_FRAMES, _CROP_FRAMES = 448, 256, 128
 _DENSE_WINDOWS, _MOST_WINDOWS = 20_000, 200_000
@@ -34,11 +40,7 @@ def follow_data(config: FrozenConfigDict, clips: pd.DataFrame) -> tuple[FrozenCo
     else:
         seconds = min(dataset.natural_seconds(clips), longest if data.cover else math.inf)
     samples = max(round(seconds * rate), 1)
-    if samples > MAX_SAMPLES:
-        raise UserError(
-            f"A clip of {samples / rate:g} s at {rate} Hz has {samples:,} samples; the limit is "
-            f"{MAX_SAMPLES:,}. Lower config.data.clip_seconds or config.data.sample_rate."
-        )
+    _check_lengths(data, samples, clips)
 
     cut = annotated or bool(data.hop_seconds)
     if resolved.frontend.name in BUILT_IN["frontend"] and resolved.frontend.get("hop", 0) is None:
@@ -68,6 +70,28 @@ def epochs(config: FrozenConfigDict, train_clips: float, batch_size: int) -> int
     distinct = train_clips * min((hop_s or seconds) / seconds, 1)  # Overlap is no new sound.
     total = (config.train.updates or _UPDATES) * min(math.sqrt(distinct / _AT_CLIPS), _MOST_GROWTH)
     return max(round(total / math.ceil(train_clips / batch_size)), _LEAST_EPOCHS)
+
+
+def _check_lengths(data: ConfigDict, samples: int, clips: pd.DataFrame) -> None:
+    """Refuses lengths that are each in range, but make no sense together or for these clips."""
+    rate, seconds = data.sample_rate, samples / data.sample_rate
+    if samples > MAX_SAMPLES or (data.clip_seconds and samples < _LEAST_SAMPLES):
+        raise UserError(
+            f"A clip of {seconds:g} s at {rate} Hz has {samples:,} samples; the limits are "
+            f"{_LEAST_SAMPLES} and {MAX_SAMPLES:,}. Change config.data.clip_seconds or "
+            "config.data.sample_rate."
+        )
+    longest = (clips.frames / clips.sample_rate).max()
+    if seconds > max(_MOST_PADDING * longest, _ALWAYS_SANE_S):
+        raise UserError(
+            f"config.data.clip_seconds is {seconds:g}, but the longest recording lasts {longest:g} "
+            "s. Lower it."
+        )
+    if data.hop_seconds and seconds > _MOST_OVERLAP * data.hop_seconds:
+        raise UserError(
+            f"config.data.hop_seconds is {data.hop_seconds:g}, so each sample would be in over "
+            f"{_MOST_OVERLAP} windows of {seconds:g} s. Raise it."
+        )
 
 
 def _event_seconds(clips: pd.DataFrame, shortest: float) -> float:

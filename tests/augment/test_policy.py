@@ -43,7 +43,7 @@ def test_online_steps_apply_independently_with_their_probability():
     "changes,message",
     [
         ({"expand": "tempo"}, "no augmentation 'tempo'. Use background, between"),
-        ({"expand": "time", "time__amounts": "0"}, "augment.time: a speed must be between"),
+        ({"expand": "time", "time__amounts": "0"}, "augment.time.amounts is .* between 0.1 and 10"),
         ({"expand": "time", "time__amounts": "()"}, "Give one or more numbers"),
         ({"expand": "mixup"}, "mixup"),
         ({"expand": "mask_time"}, "mask_time"),

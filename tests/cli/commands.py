@@ -1,5 +1,6 @@
 import hashlib
 import os
+import signal
 import subprocess
 import sys
 
@@ -15,11 +16,15 @@ def jaxaudio(*args):
     return main.main(main.parse(["jaxaudio", *map(str, args)]))
 
 
+def heed_ctrl_c():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # A shell's background job inherits SIG_IGN.
+
+
 def process(*args, **env):
     command = [sys.executable, "-m", "jaxaudio", *map(str, args)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     env = os.environ | {"JAX_NUM_CPU_DEVICES": "2"} | env
-    return subprocess.Popen(command, env=env, text=True, **pipes)
+    return subprocess.Popen(command, env=env, text=True, preexec_fn=heed_ctrl_c, **pipes)
 
 
 def digests(folder, pattern="*"):

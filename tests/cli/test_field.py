@@ -63,6 +63,7 @@ def assert_finds_the_calls(rows):
     np.testing.assert_allclose([f[1:] for f in found], [c[1:] for c in sorted(CALLS)], atol=0.16)
 
 
+@pytest.mark.learns
 def test_overlapping_calls_are_scored_by_average_precision_beside_baselines(run, capsys):
     assert jaxaudio("report", run) == 0
     out, data = capsys.readouterr().out, pd.read_csv(run / "data.csv", dtype=str)
@@ -76,6 +77,7 @@ def test_overlapping_calls_are_scored_by_average_precision_beside_baselines(run,
     assert f"classical classifier: {accuracy:.3f}" in out and "commonest class: 0." in out
 
 
+@pytest.mark.learns
 def test_a_batch_has_clock_times_skips_bad_files_and_resumes(run, card, tmp_path, capsys):
     (card / "empty.wav").touch()
     output = tmp_path / "found.csv"
@@ -103,6 +105,7 @@ def test_a_batch_has_clock_times_skips_bad_files_and_resumes(run, card, tmp_path
     assert jaxaudio(*command) == 2 and output.read_text() == "my checked table"
 
 
+@pytest.mark.learns
 def test_raven_output_can_be_trained_on_once_its_rows_are_confirmed(run, card):
     next(card.rglob("*.txt")).unlink()
     table = card / "found.txt"
@@ -133,6 +136,7 @@ def test_a_full_disk_keeps_what_was_finished_and_leaves_nothing_half_written(
     np.testing.assert_allclose(pd.read_csv(tmp_path / "out/a.csv").score, want.score, atol=1e-6)
 
 
+@pytest.mark.learns
 def test_evaluation_leaves_out_audio_that_the_run_was_trained_on(run, marked, card, capsys):
     soundfile.write(card / "renamed.flac", *soundfile.read(marked / "0.wav", dtype="int16"))
     shutil.copy(marked / "0.txt", card / "renamed.txt")
@@ -142,6 +146,7 @@ def test_evaluation_leaves_out_audio_that_the_run_was_trained_on(run, marked, ca
     assert re.search(r"\(all\) +4 +4 +1.000 +1.000", out)
 
 
+@pytest.mark.learns
 def test_saliency_lies_on_the_band_of_the_class_that_is_asked_about(run, card, tmp_path):
     model, file = api.load_run(run), next(card.rglob("*.WAV"))
     for label, hz in PITCHES.items():
@@ -207,6 +212,7 @@ def test_inspect_finds_each_kind_of_problem(tmp_path, write_tones, capsys):
     assert (tmp_path / "a.html").read_text().count("<audio") == 6
 
 
+@pytest.mark.learns
 def test_the_tutorial_runs(tmp_path, monkeypatch):
     text = (Path(__file__).parents[2] / "docs/tutorial.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)

@@ -41,6 +41,7 @@ def home(tmp_path_factory):
     return home
 
 
+@pytest.mark.learns
 def test_intervals_are_found_in_recordings_that_were_not_trained_on(home):
     results = pd.read_csv(home / "run/results.csv")
     assert (results.accuracy > 0.95).all() and results.threshold.between(0, 1).all()
@@ -48,6 +49,7 @@ def test_intervals_are_found_in_recordings_that_were_not_trained_on(home):
     assert "chose on its validation clips a median filter" in (home / "run/report.html").read_text()
 
 
+@pytest.mark.learns
 def test_all_three_numbers_of_the_filters_are_learned_and_drawn(home):
     filters = pd.read_csv(home / "run/filters.csv")
     assert len(filters) == 3 * 12
@@ -56,6 +58,7 @@ def test_all_three_numbers_of_the_filters_are_learned_and_drawn(home):
     assert "<h2>Learned filters</h2>" in (home / "run/report.html").read_text()
 
 
+@pytest.mark.learns
 def test_invariance_finds_its_data_and_sees_that_the_front_end_removes_gain(home, capsys):
     assert jaxaudio("invariance", home / "run") == 0
     assert "Gain of 25% changes 0% of the answers" in capsys.readouterr().out

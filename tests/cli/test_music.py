@@ -36,6 +36,7 @@ def run(tmp_path_factory):
     return folder / "run"
 
 
+@pytest.mark.learns
 def test_training_makes_twins_closer_than_random_weights_do_without_collapsing(run, capsys):
     row = pd.read_csv(run / "results.csv").iloc[0]
     assert row.learned_distance < 0.6 * row.random_distance
@@ -43,6 +44,7 @@ def test_training_makes_twins_closer_than_random_weights_do_without_collapsing(r
     assert jaxaudio("report", run) == 0 and f"{row.learned_distance:.3f}" in capsys.readouterr().out
 
 
+@pytest.mark.learns
 def test_a_score_aligns_with_a_slower_recording_in_another_key(run, tmp_path, capsys):
     a, b = write(tmp_path / "a.mid", tune(0)), write(tmp_path / "b.wav", tune(0) + 3, 0.3)
     assert jaxaudio("align", a, b, "--run", run, "--output", tmp_path / "map.csv") == 0
@@ -55,6 +57,7 @@ def test_a_score_aligns_with_a_slower_recording_in_another_key(run, tmp_path, ca
     assert "low confidence" in capsys.readouterr().out
 
 
+@pytest.mark.learns
 def test_a_transposed_repeat_is_found(run, tmp_path):
     piece = write(tmp_path / "a.wav", np.vstack([tune(0), tune(1), tune(0) - 4, tune(2)]))
     assert jaxaudio("repeats", piece, "--run", run, "--output", tmp_path / "a.csv") == 0

@@ -1,6 +1,7 @@
 """The command as a user runs it."""
 
 import json
+import os
 import shutil
 import signal
 import time
@@ -31,6 +32,7 @@ def finished(tmp_path_factory, tones):
     return workdir
 
 
+@pytest.mark.learns
 def test_the_tables_have_the_promised_columns_and_each_clip_once_per_seed(finished):
     results = pd.read_csv(finished / "results.csv")
     assert list(results) == ["seed", "fold", "accuracy", "macro_f1", "train_seconds"]
@@ -53,6 +55,7 @@ def test_the_stored_weights_give_the_stored_predictions(finished, tones):
     np.testing.assert_allclose(odds.max(1) / odds.sum(1), rows.confidence, atol=1e-5)
 
 
+@pytest.mark.learns
 def test_the_same_command_again_changes_nothing(finished, tones, capsys):
     before = digests(finished)
     assert jaxaudio("train", tones, *SMALL, "--workdir", finished) == 0
@@ -97,22 +100,26 @@ def test_a_killed_and_an_interrupted_run_resume_to_the_same_bits(finished, tones
 
 
 @pytest.mark.slow
+@pytest.mark.learns
 def test_without_a_compiler_it_says_so_once_and_trains(tones, tmp_path):
-    running = process("train", tones, *SMALL, "--workdir", tmp_path, CXX="no-such-compiler")
+    seed = f"--config.first_seed={2 * int(os.environ.get('JAXAUDIO_TEST_SEED', 0))}"
+    running = process("train", tones, *SMALL, seed, "--workdir", tmp_path, CXX="no-such-compiler")
     out, err = running.communicate()
     assert (running.returncode, err.count("needs a C++17 compiler")) == (0, 1)
     assert "Accuracy: 1.000" in out
     assert json.loads((tmp_path / "run.json").read_text())["kernel"] == "matmul"
 
 
+@pytest.mark.learns
 def test_divergence_is_reported_and_not_scored(tones, tmp_path, capsys):
-    rate = "--config.train.learning_rate=100"
-    assert jaxaudio("train", tones, *SMALL, rate, "--workdir", tmp_path) == 1
+    wild = "--config.train.learning_rate=100", "--config.train.epochs=2"
+    assert jaxaudio("train", tones, *SMALL, *wild, "--workdir", tmp_path) == 1
     out = capsys.readouterr().out
     assert "10 of 10 networks diverged" in out and "Accuracy" not in out
     assert pd.read_csv(tmp_path / "results.csv").accuracy.isna().all()
 
 
+@pytest.mark.learns
 def test_a_model_of_the_users_own_trains(tones, tmp_path, capsys):
     (tmp_path / "my_net.py").write_text(
         "import flax.linen as nn, jax.numpy as jnp\n"
@@ -147,6 +154,7 @@ def test_help_imports_nothing_heavy():
 
 
 @pytest.mark.slow
+@pytest.mark.learns
 def test_the_synthetic_calls_need_training(tmp_path):
     scores = []
     for rate, epochs in [(0, 1), (0.02, 30)]:
@@ -159,6 +167,7 @@ def test_the_synthetic_calls_need_training(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.learns
 def test_real_labels_are_learned_and_shuffled_ones_are_not(real_data, tmp_path):
     clips = pd.read_csv(real_data / "bengalese-finch/clips.csv")[::3]
     clips["path"] = [real_data / "bengalese-finch" / path for path in clips.path]
@@ -173,6 +182,7 @@ def test_real_labels_are_learned_and_shuffled_ones_are_not(real_data, tmp_path):
     assert scores[1] == pytest.approx(1 / 9, abs=0.055)  # Three standard errors of 300 clips.
 
 
+@pytest.mark.learns
 def test_mel_trains_with_copies_and_fresh_augmentation_together(tones, tmp_path, capsys):
     keys = {"num_seeds": 1, "data.num_folds": 2, "train.epochs": 15, "model.depth": 2}
     keys |= {"frontend.n_fft": 64, "frontend.hop": 32, "frontend.bands": 16}

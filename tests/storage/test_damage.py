@@ -53,7 +53,7 @@ def test_each_file_of_a_run(tmp_path, capsys, version, how):
         ("results.csv", ",", ";"),
         ("predictions.csv", r"(?m)^(0,1,low/\d.wav,low),low", r"\1,high"),
         ("run.json", '"folds"', '"olds"'),
-        ("run.json", '"sample_rate": 8000', '"sample_rate": "8 kHz"'),
+        ("run.json", '"sample_rate": 44100', '"sample_rate": "8 kHz"'),
         ("data.csv", ",low,", ",owl,"),
     ],
 )

@@ -13,17 +13,19 @@ from scipy.special import log_softmax
 
 from jaxaudio import api
 from jaxaudio.config import restore
-from jaxaudio.predict import stream
+from jaxaudio.predict import stream, upgrade
 from jaxaudio.storage import claims, files
 from jaxaudio.studies import cells
 from jaxaudio.train import fit, job
 from jaxaudio.train.replica import State
 from tests.cli.commands import digests, jaxaudio
 
+STORED = Path(__file__).parents[1] / "stored"
+
 
 @pytest.fixture
 def study(tmp_path):
-    return shutil.copytree(Path(__file__).parents[1] / "stored/v1", tmp_path / "study")
+    return shutil.copytree(STORED / "v1", tmp_path / "study")
 
 
 def test_a_version_1_study_opens(study, capsys):
@@ -94,11 +96,44 @@ def test_a_checkpoint_without_validation_logits_resumes(tmp_path):
     assert (state.epoch, state.params["w"].tolist(), seconds) == (7, [1, 2], 3.5)
 
 
-def test_a_stored_default_run_still_gives_its_own_held_out_logits(tmp_path, write_tones):
+@pytest.mark.parametrize("name", ["v1-default", "v2-default"])
+def test_a_stored_default_run_still_gives_its_own_held_out_logits(name, tmp_path, write_tones):
     """Any change to the front end or the network would change what stored weights mean."""
-    model = api.load_run(Path(__file__).parents[1] / "stored/v1-default", networks=1)
+    model = api.load_run(STORED / name, networks=1)
     tones, tested = write_tones(tmp_path), model.run.data.path[model.run.clips("1", "test")]
     waves = np.stack([stream.window(model, tones / path, 0.0) for path in tested])
     np.testing.assert_allclose(
         model.logits(waves), log_softmax(model.run.scores[0, 0], 1), atol=2e-3
     )
+
+
+@pytest.mark.parametrize("name", ["v2", "v2-default"])
+def test_a_version_2_folder_opens(name, tmp_path, capsys):
+    folder = shutil.copytree(STORED / name, tmp_path / name)
+    assert jaxaudio("report", folder) == 0
+    assert f"{pd.read_csv(folder / 'results.csv').accuracy.mean():.3f}" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+def test_a_stored_table_of_detections_keeps_its_rows_when_a_card_is_added(
+    version, tmp_path, write_tones
+):
+    table = shutil.copytree(STORED / f"{version}-batch", tmp_path / "batch") / "found.csv"
+    before, card = pd.read_csv(table), write_tones(tmp_path / "card", clips=1)
+    for _ in range(2):
+        assert jaxaudio("predict", STORED / "v1-default", card, "--output", table) == 0
+        after = pd.read_csv(table)
+        assert len(after) == len(before) + 2 == 8
+        pd.testing.assert_frame_equal(after[: len(before)], before)
+
+
+def test_a_version_1_table_does_not_get_twice_the_recordings_that_it_has(
+    tmp_path, write_tones, monkeypatch
+):
+    monkeypatch.chdir(shutil.copytree(STORED / "v1-batch", tmp_path / "batch"))
+    first = write_tones(Path("sd"), ["day"], clips=1).joinpath("day/0.wav").rename("sd/a.wav")
+    stored = min(Path("found.csv.parts").glob("*.rows"))
+    stored.rename(stored.with_stem(upgrade._key(first)))  # As if 0.3.0 had heard this very file.
+    assert jaxaudio("predict", STORED / "v1-default", "sd", "--output", "found.csv") == 0
+    counts = pd.read_csv("found.csv").path.value_counts().to_dict()
+    assert counts == {"sd/20240506_235958.wav": 3, "sd/a.wav": 1}

@@ -61,6 +61,7 @@ def test_a_program_run_twice_gives_the_same_bits(alone):
     assert_close(train(alone, [0], 30), train(alone, [0], 30), 0)
 
 
+@pytest.mark.learns
 def test_bfloat16_learns_and_keeps_float32_weights(alone):
     (state,) = train(build(1, dataclasses.replace(TRAINER, dtype="bfloat16")), [0], 30)
     assert {str(leaf.dtype) for leaf in jax.tree.leaves(state.params)} == {"float32"}
