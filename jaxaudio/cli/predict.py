@@ -24,6 +24,8 @@ def main(args: argparse.Namespace) -> int:
     page, listed = output.beside(target, "review.html"), output.beside(target, "problems.csv")
     tables = [target]
     if args.format == "audacity":
+        if target.suffix.lower() == ".txt" and len(recordings) > 1:
+            raise UserError("Audacity needs a file for each recording. Give --output a folder.")
         tables = formats.label_files(target, [file.resolve() for file in recordings])
     output.check(target, [*tables, page, listed])
     model = ensemble.load(args.workdir, args.networks, args.trust)

@@ -10,6 +10,7 @@ from typing import Any, BinaryIO
 
 import av
 import numpy as np
+import pandas as pd
 
 from jaxaudio.data import riff, wav
 from jaxaudio.data.wav import Samples
@@ -20,9 +21,13 @@ _FORMATS = "aac,ac3,aiff,amr,ape,asf,au,avi,caf,flac,matroska,mov,mp3,mpeg,mpegt
 _STATE_A_LENGTH = ("aiff", "au", "flac", "mov", "wv", "ape")
 _MAY_BE_STALE = ("aiff", "caf", "wav")
 _DAMAGED = "is damaged in places, which are silent or missing, so later times may be early"
+_SHORT = "is cut off or damaged: it has less sound than its header says"
 _JITTER = 2048  # Samples. Timestamps and lengths of lossy formats are no more exact.
 _MOST_SILENCE_S = 3600  # In all of a file's gaps, since a damaged timestamp can say anything.
 _MOST_TAG_BYTES = 4096  # An MP3 often ends in tags that look like a bad packet.
+_AMR_PACKETS_A_SECOND = 50
+_LOOSE_S = 0.25  # How far the length that a video's header states may be from its sound's.
+_LARGEST_MP3_PACKET = 1441
 _READ_BYTES = 2**18
 _OGG_FIRST_PAGE, _OGG_LAST_PAGE = b"OggS\0\2", rb"OggS\0[\4-\7]"
 
@@ -46,6 +51,7 @@ class Decoder:
         self.sample_rate, self.channels, self.layout = codec.rate, codec.channels, codec.layout
         self.encoding = codec.codec.canonical_name
         self.tags = self.container.metadata | self.track.metadata
+        self._first_offset: int | None = None
         self._origin: float | None = None  # The timestamp of frame 0, in frames.
         self._last: Any = None  # The latest packet that came from the file.
         self._silence = 0
@@ -123,12 +129,12 @@ class Decoder:
                     if not packet.size and packet.pts is None:
                         yield from self._beyond_stale_header()
                     elif packet.pos is not None:
-                        self._last = packet
+                        self._last, self._first_offset = packet, self._first_offset or packet.pos
                     yield packet
                 return
             except (av.FFmpegError, IndexError):  # PyAV raises the latter for an unforeseen track.
                 if not self._open_next_link():
-                    self._note("has a rest that cannot be decoded")
+                    self._failed_bytes += self.file.stat().st_size - self.bytes_read
                     return
 
     def _open_next_link(self) -> bool:
@@ -166,8 +172,16 @@ class Decoder:
         try:
             return self.track.codec_context.decode(packet)
         except av.FFmpegError:
+            if self.encoding.startswith("amr"):  # FFmpeg does not know its packets for silence.
+                return [self._silent_frame(packet)]
             self._failed_bytes += packet.size
             return []
+
+    def _silent_frame(self, packet: Any) -> Any:
+        zeros = np.zeros((self.channels, self.sample_rate // _AMR_PACKETS_A_SECOND), np.float32)
+        frame = av.AudioFrame.from_ndarray(zeros, "fltp", self.layout.name)
+        frame.rate, frame.pts = self.sample_rate, packet.pts
+        return frame
 
     def _lies_before(self, packet: Any, frame: int) -> bool:
         if not packet.duration or self.frames + packet.duration > frame or self._failed_bytes:
@@ -183,6 +197,12 @@ class Decoder:
             return 0
         unit = self.track.time_base
         place = frame.pts * self.sample_rate * unit.numerator / unit.denominator
+        if self._origin is None and self._has_pictures() and not self.frames:
+            # Times count from the first picture, as in a player, even if the sound begins later.
+            lead = round(place - (self.container.start_time or 0) / av.time_base * self.sample_rate)
+            lead = lead if _JITTER < lead < _MOST_SILENCE_S * self.sample_rate else 0
+            self._origin = place - lead
+            return lead
         if self._origin is None:
             self._origin = place - self.frames
             if self.kind in ("flac", "ogg") and place > _JITTER * (self.kind == "ogg"):
@@ -215,12 +235,27 @@ class Decoder:
 
     def _stated_frames(self) -> int | None:
         """Returns the length in the header, but not one that FFmpeg guessed from the size."""
-        has_lame_header = self.kind == "mp3" and bool(self.track.start_time)
-        if self.track.duration and (self.kind in (*_STATE_A_LENGTH, "ogg") or has_lame_header):
-            return round(self.track.duration * self.track.time_base * self.sample_rate)
-        if self.kind == "matroska" and self.container.duration and not self.container.streams.video:
-            return round(self.container.duration / av.time_base * self.sample_rate)
-        return None
+        track, seconds = self.track, None
+        if self.kind == "avi":
+            seconds = track.frames * track.time_base
+        elif self.kind == "matroska" and (clock := track.metadata.get("DURATION")):
+            seconds = pd.to_timedelta(clock, errors="coerce") / pd.Timedelta(1, "s")
+        elif self.kind in ("matroska", "asf") and not self._has_pictures():
+            seconds = (self.container.duration or 0) / av.time_base
+        elif self.kind in (*_STATE_A_LENGTH, "ogg", "mp3"):
+            seconds = (track.duration or 0) * track.time_base
+        stated = round(seconds * self.sample_rate) if seconds and seconds > 0 else 0
+        return (min(stated, self._xing_frames()) if self.kind == "mp3" else stated) or None
+
+    def _xing_frames(self) -> int:
+        """Returns the length in an MP3's first frame, or 0. FFmpeg drops it if tags are large."""
+        self.stream.seek(max((self._first_offset or 0) - _LARGEST_MP3_PACKET, 0))
+        head = self.stream.read(_LARGEST_MP3_PACKET)
+        found = re.search(
+            rb"(?s)(?:(?:Xing|Info)\0\0\0[\1\3\5\7\11\13\15\17]|VBRI.{10})(.{4})", head
+        )
+        per_packet = 1152 if self.sample_rate >= 32_000 else 576
+        return int.from_bytes(found[1]) * per_packet if found else 0
 
     def _without_padding(self, last: Samples, stated: int | None) -> Samples:
         """Vorbis and AAC end on a whole packet, of which the stated length says how much counts."""
@@ -235,15 +270,27 @@ class Decoder:
     def _check_end(self, stated: int | None) -> None:
         excess = self.frames - stated if stated else 0
         is_lossless = self.encoding.startswith(("flac", "pcm", "alac", "wavpack"))
-        slack = 0 if is_lossless and self.kind in _STATE_A_LENGTH else _JITTER
+        slack = 0.0 if is_lossless and self.kind in _STATE_A_LENGTH else _JITTER
+        if self.kind in ("asf", "avi") or self._has_pictures():
+            slack = _LOOSE_S * self.sample_rate
         if excess < -slack or (self.kind == "ogg" and not self._has_last_page()):
-            self._note(wav.CUT_OFF)
-        elif self._failed_bytes > _MOST_TAG_BYTES * (self.kind == "mp3"):
+            self._note(_SHORT)
+        elif (
+            self._failed_bytes > _MOST_TAG_BYTES * (self.kind == "mp3") and not self._ends_in_tag()
+        ):
             self._note("has a rest that cannot be decoded")
         elif self._last is not None and self._last.is_corrupt:
             self._note(wav.CUT_OFF)
         elif excess > 0 and self.kind == "flac":
             self._note(wav.STALE)
+
+    def _has_pictures(self) -> bool:
+        cover = av.stream.Disposition.attached_pic
+        return any(cover not in track.disposition for track in self.container.streams.video)
+
+    def _ends_in_tag(self) -> bool:
+        self.stream.seek(max(self.file.stat().st_size - 160, 0))
+        return bool(re.search(rb"(?s)APETAGEX|TAG.{125}\Z", self.stream.read()))
 
     def _has_last_page(self) -> bool:
         """Says whether the last packet read was the last on the page that ends an Ogg file."""

@@ -17,6 +17,10 @@ def is_audio(file: Path) -> bool:
     return file.suffix.lower() in _SUFFIXES
 
 
+def is_video(file: Path) -> bool:
+    return file.suffix.lower()[1:] in _VIDEO.split()
+
+
 def printable(name: str | Path) -> str:
     """Returns a file name as text that a table can hold, even if its bytes are not UTF-8."""
     return os.fsencode(name).decode(errors="backslashreplace").replace("\r", "\\r")

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxaudio.data import events, inventory, labels, paths, sheets
-from jaxaudio.data.annotations import Recordings
-from jaxaudio.data.events import Kind
+from jaxaudio.data import inventory, kinds, sheets
+from jaxaudio.data.kinds import Kind
+from jaxaudio.data.matching import Recordings
 from jaxaudio.errors import UserError
 
 FOLDERS, ANNOTATIONS = "folders", "annotations"
@@ -22,27 +22,27 @@ class Tables(NamedTuple):
         marks: Annotations beyond doubt.
         maybe: Text files that are empty, unreadable or misnamed. Among annotations they are
             annotations too, and so must not be passed over without a word.
-        lists: Tables that give whole recordings a label.
+        others: All that are neither these nor a detector's guesses, with those of `maybe`.
     """
 
     marks: list[Path]
     maybe: list[Path]
-    lists: list[Path]
+    others: list[Path]
     guesses: list[Path]
 
 
 def sort_tables(files: Sequence[Path], recordings: Recordings) -> Tables:
     found = Tables([], [], [], [])
     for file in filter(sheets.is_table, files):
-        kind, is_named = events.kind_of(file), bool(recordings.of_table(file))
+        kind, is_named = kinds.kind_of(file, recordings), bool(recordings.of_table(file))
         if kind == Kind.GUESSES:
             found.guesses.append(file)
-        elif kind == Kind.CLIPS:
-            found.lists.append(file)
         elif kind in (Kind.RAVEN, Kind.LISTED) or (is_named and kind != Kind.OTHER):
             found.marks.append(file)
-        elif file.suffix.lower() == ".txt" and (is_named or kind != Kind.OTHER):
-            found.maybe.append(file)
+        else:
+            found.others.append(file)
+            if file.suffix.lower() == ".txt" and (is_named or kinds.is_tabbed(file)):
+                found.maybe.append(file)
     return found
 
 
@@ -67,18 +67,25 @@ def check_not_class_folders(
         )
 
 
-def check_not_listed(
-    root: Path, folder_of: dict[Path, str], lists: Sequence[Path], recordings: Recordings
+def check_not_sites(
+    root: Path, folder_of: dict[Path, str], tables: Sequence[Path], recordings: Recordings
 ) -> None:
-    """Refuses class folders if a table among them gives their recordings other labels."""
-    for path in lists:
-        for name, label in events.listed_clips(path):
-            folders = [folder_of.get(file, "") for file in recordings.called(name)]
-            if folders and paths.folded(label) not in map(
-                paths.folded, map(labels.spelled, folders)
-            ):
+    """Refuses class folders if a table suggests that they are sites, each with several classes."""
+    remedy = f"If the folders are the classes, add --read-as={FOLDERS}."
+    for path in tables:
+        if kinds.may_mark_events(path, recordings):
+            raise UserError(
+                f"{root} can be read two ways: {path} seems to mark events, but cannot be used as "
+                "it is. Give it the columns file, start, end and label, or name it after its "
+                f"recording. {remedy}"
+            )
+        by_folder = collections.defaultdict(set)
+        for file, label in kinds.listed_labels(path, recordings):
+            by_folder[folder_of.get(file, ".")].add(label)
+        for folder, labels in by_folder.items():
+            if len(labels) > 1:
                 raise UserError(
-                    f"{root} can be read two ways: {path} labels {name} {label!r}, but its folder "
-                    f"does not. Give that table as DATA, with the columns path and label, or add "
-                    f"--read-as={FOLDERS}."
+                    f"{root} can be read two ways: {path} labels the recordings in {folder} as "
+                    f"{inventory.some(sorted(labels))}. To use those, give that table as DATA, "
+                    f"with the columns path and label. {remedy}"
                 )

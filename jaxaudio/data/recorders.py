@@ -23,11 +23,12 @@ _MOST_EXPANSION = 100
 _SAME_TIME = datetime.timedelta(seconds=60)  # A name is rounded, or given when the file is opened.
 _DATE = r"(?P<year>\d{4})\D?(?P<month>\d\d)\D?(?P<day>\d\d)"
 _TIME = r"(?P<hour>\d\d)\D?(?P<minute>\d\d)\D?(?P<second>\d\d)"
-_ZONE = r"(?P<zone>Z(?![A-Za-z])|[-+][01]\d:?(?:00|30|45)(?!\d))"
+_OFFSET = r"\+[01]\d(?::?(?:00|30|45))?|-(?:0\d|1[01]):?[03]0"  # Not a count, such as -0001.
+_ZONE = rf"(?P<zone>(?:UTC)?(?:{_OFFSET})(?!\d)|(?:UTC|Z)(?![^\W_]))"
 _NAMES = [
     # Most recorders: AudioMoth, Song Meter, Swift, Frontier Labs, OwlSense and phones.
     rf"(?<!\d){_DATE}(?:[_$T -]|_T){_TIME}(?:\.?(?P<fraction>\d{{3}}|\d{{6}}))?(?!\d)"
-    rf"(?:[_(]?{_ZONE})?",
+    rf"(?:[_ ]?(?P<half>[AaPp])[Mm]\b)?(?:[_( -]??{_ZONE})?",
     # SoundTrap.
     rf"^(?P<serial>\d+)\.(?P<year>\d\d)(?P<month>\d\d)(?P<day>\d\d){_TIME}(?!\d)",
     # Fourteen digits in a row.
@@ -36,7 +37,7 @@ _NAMES = [
 ]
 _EARLY_AUDIOMOTH = r"[56][0-9A-F]{7}"  # Seconds since 1970 in UTC, in hexadecimal.
 _TRIGGERED = r"\d{6}T$"
-_POSITION = r"(?<![\d:])([-+]\d{1,2}\.\d{3,})[ _,]*([-+]?\d{1,3}\.\d{3,})"
+_POSITION = r"(?<![^\W_])([-+]\d{1,2}\.\d{4,})(?: |(?=[-+]))([-+]?\d{1,3}\.\d{4,})"
 _STAMP = rf"{_DATE}[T ]?{_TIME}(?:\.(?P<fraction>\d+))? ?(?P<zone>Z|[-+]\d\d?(?::?\d\d)?)?"
 # The `metamoth` package matches the whole comment, so it refuses each new firmware's.
 _AUDIOMOTH = (
@@ -189,6 +190,8 @@ def _time(match: re.Match[str] | None) -> datetime.datetime | None:
         int(fields[name]) for name in ["year", "month", "day", "hour", "minute", "second"]
     )
     year += 2000 * (len(fields["year"]) == 2)
+    if half := fields.get("half"):
+        rest[2] = rest[2] % 12 + 12 * (half in "Pp")
     microsecond = int((fields.get("fraction") or "").ljust(6, "0")[:6])
     with contextlib.suppress(ValueError):  # Just digits.
         time = datetime.datetime(year, *rest, microsecond, _zone(fields.get("zone")))  # type: ignore[misc, arg-type, call-arg]

@@ -8,14 +8,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import charset_normalizer
-import pandas as pd
 import python_calamine
 
 from jaxaudio.errors import UserError
 
 IsHeader = Callable[[list[str]], bool]  # Given a row's cells as `column` spells them.
 
-_TEXTS, _WORKBOOKS = (".txt", ".tsv", ".csv"), (".xlsx", ".xlsm", ".xls", ".ods")
+_TEXTS, _WORKBOOKS = (".txt", ".tsv", ".csv", ".textgrid"), (".xlsx", ".xlsm", ".xls", ".ods")
 _MAX_BYTES = 2**28
 _PEEK_BYTES = 2**14
 
@@ -30,6 +29,23 @@ class Header(NamedTuple):
     @property
     def names(self) -> list[str]:
         return [column(cell) for cell in self.written]
+
+
+class Sheet(NamedTuple):
+    """Every cell under a header as trimmed text, so that labels such as NA and 007 survive.
+
+    Attributes:
+        lines: Each row's number in the file.
+        cells: By the column's name as `column` spells it. Of two with one name, the first counts.
+        written: Each of those names as it is written.
+        names: All of them, in order.
+    """
+
+    path: Path
+    lines: list[int]
+    cells: dict[str, list[str]]
+    written: dict[str, str]
+    names: list[str]
 
 
 def is_table(file: Path) -> bool:
@@ -62,7 +78,8 @@ def find_header(lines: list[str], is_header: IsHeader) -> Header | None:
 def split(line: str, separator: str) -> list[str]:
     """Returns one line's cells. Between tabs a quote is text, unless two enclose the whole cell."""
     if separator != "\t":
-        cells = next(csv.reader([line.strip("\n")], delimiter=separator, skipinitialspace=True), [])
+        text = line.strip("\r\n")[: csv.field_size_limit()]
+        cells = next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
         return [cell.strip() for cell in cells]
     cells = [cell.strip() for cell in line.split("\t")]
     quoted = [re.fullmatch(r'"((?:[^"]|"")*)"', cell) for cell in cells]
@@ -75,11 +92,8 @@ def lines(path: Path) -> list[list[str]]:
     return [io.StringIO(text, newline=None).readlines() for text in texts]
 
 
-def cells(path: Path, is_header: IsHeader, wanted: str) -> tuple[pd.DataFrame, Header]:
-    """Returns every cell under the header as trimmed text, by line number.
-
-    So labels such as NA and 007 survive. `wanted` names the header's columns, for a message.
-    """
+def read(path: Path, is_header: IsHeader, wanted: str) -> Sheet:
+    """Returns the table under the first header. `wanted` names its columns, for a message."""
     found = [(own, header) for own in lines(path) if (header := find_header(own, is_header))]
     if not found:
         raise UserError(
@@ -100,7 +114,10 @@ def cells(path: Path, is_header: IsHeader, wanted: str) -> tuple[pd.DataFrame, H
                 "around any cell that contains the separator."
             )
         rows[line] = (row + [""] * len(names))[: len(names)]
-    return pd.DataFrame(rows.values(), index=list(rows), columns=names), header
+    places = {name: names.index(name) for name in names}
+    cells = {name: [row[place] for row in rows.values()] for name, place in places.items()}
+    written = {name: header.written[place] for name, place in places.items()}
+    return Sheet(path, [*rows], cells, written, names)
 
 
 def _rows(path: Path, own: list[str], header: Header) -> Iterator[tuple[int, list[str]]]:

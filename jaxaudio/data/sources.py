@@ -8,12 +8,24 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from jaxaudio.data import annotations, events, inventory, labels, reading, sheets, table, verdicts
+from jaxaudio.data import (
+    annotations,
+    columns,
+    inventory,
+    kinds,
+    labels,
+    reading,
+    sheets,
+    table,
+    verdicts,
+)
 from jaxaudio.data.inventory import LeftOut
+from jaxaudio.data.matching import Recordings
 from jaxaudio.data.paths import is_audio, printable
 from jaxaudio.errors import UserError, raise_all
 
 _CLIP_TABLES = ("clips.csv", "clips.xlsx")
+_UNUSED = "tables that are not used"
 
 
 class Listing(NamedTuple):
@@ -58,9 +70,12 @@ def find(data: Path, read_as: str | None = None) -> Listing:
     left_out, root = LeftOut(), data if data.is_dir() else data.parent
     read = (_folder if data.is_dir() else _one_table)(data, read_as, left_out)
     clips, meanings = labels.interpret(read.clips)
+    if "annotated" in clips:
+        annotations.check_timed(clips)
     _check_spelling(clips)
     clips, merged = labels.merge_rows(clips)
-    notes = [f"Read as {read.how}.", *left_out.sentences(root), *meanings, *merged]
+    found = inventory.some(sorted({*read.clips.label}))
+    notes = [f"Read as {read.how}. Labels: {found}.", *left_out.sentences(root), *meanings, *merged]
 
     source = data if "annotated" in clips or not read.tables else read.tables[0]
     named_after = source.parent if source.name.lower() in _CLIP_TABLES else source
@@ -69,46 +84,50 @@ def find(data: Path, read_as: str | None = None) -> Listing:
 
 
 def _one_table(path: Path, read_as: str | None, left_out: LeftOut) -> _Read:
-    kind = events.kind_of(path)
-    if kind == events.Kind.GUESSES:
-        raise UserError(f"{path} is taken for a detector's guesses. {verdicts.REMEDY}")
-    has_clips = kind != events.Kind.RAVEN and sheets.find_header(sheets.peek(path), table.is_header)
-    has_events = kind not in (events.Kind.CLIPS, events.Kind.OTHER)
-    if not has_events or (has_clips and read_as != reading.ANNOTATIONS):
+    header = sheets.find_header(sheets.peek(path), table.is_header)
+    is_of_events = header and columns.have_times(header.names) and "start_s" not in header.names
+    if header and not is_of_events and read_as != reading.ANNOTATIONS:
         return _from_table(path)
-    files = [*filter(is_audio, inventory.walk(path.parent))]
+    everything = [*inventory.walk(path.parent)]
+    files = [*filter(is_audio, everything)]
+    kind = kinds.kind_of(path, Recordings(files))
+    if kind == kinds.Kind.GUESSES:
+        raise UserError(f"{path} is taken for a detector's guesses. {verdicts.REMEDY}")
+    if kind == kinds.Kind.OTHER:
+        return _from_table(path)  # Which says what it lacks.
+    left_out.add(_UNUSED, (own for own in everything if own != path and sheets.is_table(own)))
     return _from_annotations(path.parent, [path], files, left_out)
 
 
 def _folder(root: Path, read_as: str | None, left_out: LeftOut) -> _Read:
     everything = [*inventory.walk(root, left_out)]
     files = [*filter(is_audio, everything)]
-    on_top = {path.name.lower(): path for path in everything if path.parent == root}
-    guesses: list[Path] = []
-    if not read_as and (name := next(filter(on_top.__contains__, _CLIP_TABLES), None)):
+    tables = [*filter(sheets.is_table, everything)]
+    on_top = {path.name.lower(): path for path in tables if path.parent == root}
+    name = next(filter(on_top.__contains__, _CLIP_TABLES), None)
+    if name and not read_as:
         read = _from_table(on_top[name])
         listed = {*map(os.path.realpath, read.clips.file.unique())}
         unlisted = (file for file in files if os.path.realpath(file) not in listed)
         left_out.add(f"recordings that {name} does not list", unlisted)
+        left_out.add(_UNUSED, (path for path in tables if path != on_top[name]))
     else:
-        tables = reading.sort_tables(everything, annotations.Recordings(files))
-        left_out.add(reading.GUESSES, guesses := tables.guesses)
         read = _by_tables_or_folders(root, files, tables, read_as, left_out)
-    accounted = {*files, *guesses, *read.tables, *read.clips.file}
-    rest = [path for path in everything if path not in accounted]
-    left_out.add("tables that are not used", filter(sheets.is_table, rest))
-    left_out.add(inventory.NOT_AUDIO, (path for path in rest if not sheets.is_table(path)))
+    accounted = {*files, *tables, *read.clips.file}
+    left_out.add(inventory.NOT_AUDIO, (path for path in everything if path not in accounted))
     return read
 
 
 def _by_tables_or_folders(
-    root: Path, files: list[Path], tables: reading.Tables, read_as: str | None, left_out: LeftOut
+    root: Path, files: list[Path], all_tables: list[Path], read_as: str | None, left_out: LeftOut
 ) -> _Read:
-    if read_as == reading.ANNOTATIONS and not tables.marks:
-        raise UserError(f"{root} has no annotations. {_why_none(root, left_out)}")
-    if tables.marks and read_as != reading.FOLDERS:
+    tables = reading.sort_tables(all_tables, recordings := Recordings(files))
+    used = [] if read_as == reading.FOLDERS else tables.marks and tables.marks + tables.maybe
+    left_out.add(reading.GUESSES, tables.guesses)
+    left_out.add(_UNUSED, sorted({*all_tables} - {*used, *tables.guesses}))
+    if used:
         try:
-            read = _from_annotations(root, sorted(tables.marks + tables.maybe), files, left_out)
+            read = _from_annotations(root, sorted(used), files, left_out)
         except UserError as error:
             if read_as or len({file.parent for file in files}) < 2:
                 raise
@@ -117,19 +136,21 @@ def _by_tables_or_folders(
         if not read_as:
             reading.check_not_class_folders(root, files, {*read.clips.file}, tables.marks)
         return read
+    if read_as == reading.ANNOTATIONS:
+        raise UserError(
+            f"{root} has no tables with a start and an end. {_why_none(root, left_out)}"
+        )
     rows = _class_folders(root, files, left_out)
-    if not read_as:
-        folder_of = {row["file"]: row["label"] for row in rows}
-        reading.check_not_listed(root, folder_of, tables.lists, annotations.Recordings(files))
     if not rows:
         raise UserError(
             f"{root} has no class folders with audio in them. Put each class's clips in a folder "
             "named after it, list them in a clips.csv with the columns path and label, or put "
             f"tables of annotations beside them. {_why_none(root, left_out)}".strip()
         )
-    clips = pd.DataFrame(rows)
-    names = inventory.some(sorted(set(clips.label)))
-    return _Read(clips, f"class folders: {len(clips)} recordings in {names}", [])
+    if not read_as:
+        folder_of = {row["file"]: row["label"] for row in rows}
+        reading.check_not_sites(root, folder_of, tables.others, recordings)
+    return _Read(pd.DataFrame(rows), f"class folders: {len(rows)} recordings", [])
 
 
 def _why_none(root: Path, left_out: LeftOut) -> str:
@@ -140,12 +161,12 @@ def _why_none(root: Path, left_out: LeftOut) -> str:
 def _from_annotations(
     root: Path, tables: list[Path], files: list[Path], left_out: LeftOut
 ) -> _Read:
-    clips, columns = annotations.read(root, tables, annotations.Recordings(files))
+    clips, named = annotations.read(root, tables, Recordings(files))
     annotated = {*clips.file}
     left_out.add("recordings without annotations", (f for f in files if f not in annotated))
     how = f"annotated recordings: {clips.start_s.count()} marks in {len(annotated)} recordings"
-    if columns:
-        how += f", with labels from the column {' or '.join(columns)}"
+    if named:
+        how += f", labelled in the column {' or '.join(named)}"
     return _Read(clips, how, tables)
 
 

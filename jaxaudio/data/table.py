@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from jaxaudio.data import channels, labels, sheets, verdicts
+from jaxaudio.data import channels, columns, labels, sheets, verdicts
 from jaxaudio.errors import UserError, raise_all
 
 SPLIT_NAMES = {
@@ -21,8 +21,8 @@ _REQUIRED = ("path", "label")
 _NEAR_MISSES = {
     "group": r"group_?(s|id|name)",
     "fold": r"fold_?(s|id)",
-    "start_s": r"(start|begin)(_?time)?(_s|_secs?|_seconds)?",
-    "end_s": r"(end|stop)(_?time)?(_s|_secs?|_seconds)?",
+    "start_s": columns.START,
+    "end_s": columns.END,
 }
 
 
@@ -32,42 +32,12 @@ def is_header(names: list[str]) -> bool:
 
 def read(path: Path) -> pd.DataFrame:
     """Returns the columns that jaxaudio knows, indexed by line number."""
-    found, _ = sheets.cells(path, is_header, "path and label")
-    if found.empty:
+    sheet = sheets.read(path, is_header, "path and label")
+    if not sheet.lines:
         raise UserError(f"{path} lists no clips. Add a row for each under the header.")
-    check_names(path, [*found], _PARSERS)
-    found["label"] = verdicts.apply(path, found, found.label)
-    return parse(path, found, _PARSERS)
-
-
-def check_names(path: Path, header: list[str], used: Iterable[str]) -> None:
-    """Refuses a header that has one of the `used` columns twice, or under a similar name."""
-    for name in used:
-        if header.count(name) > 1:
-            raise UserError(f"{path} has two columns named {name}. Rename or remove one.")
-        near = [own for own in header if re.fullmatch(_NEAR_MISSES.get(name, name), own)]
-        if near and name not in header:
-            raise UserError(
-                f"{path} has a column {near[0]}, but none named {name}. Rename it to {name} if "
-                "that is what it means, or else to something unlike it."
-            )
-
-
-def parse(path: Path, cells: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
-    """Returns the values of those columns. One that is absent or wholly empty is left out."""
-    columns: dict[str, list[Any]] = {}
-    problems = []
-    for name in names:
-        if name not in cells or not (name in _REQUIRED or cells[name].ne("").any()):
-            continue
-        columns[name] = []
-        for line, text in cells[name].items():
-            try:
-                columns[name].append(_PARSERS[name](text))
-            except ValueError as error:
-                problems.append(f"{path}, line {line}: {name} is {text!r}. {error}")
-    raise_all(problems)
-    table = pd.DataFrame(columns, index=cells.index)
+    check_names(sheet, _PARSERS)
+    sheet.cells["label"] = verdicts.apply(sheet, sheet.cells["label"])
+    table = pd.DataFrame(parse(sheet, _PARSERS), index=sheet.lines)
     if "fold" in table and (numbered := table.fold.str.isdecimal()).nunique() > 1:
         line = numbered.idxmin()
         raise UserError(
@@ -75,6 +45,36 @@ def parse(path: Path, cells: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame
             "Give every row a fold of the same kind."
         )
     return table
+
+
+def check_names(sheet: sheets.Sheet, used: Iterable[str]) -> None:
+    """Refuses a header that has one of the `used` columns twice, or under a similar name."""
+    for name in used:
+        if sheet.names.count(name) > 1:
+            raise UserError(f"{sheet.path} has two columns named {name}. Rename or remove one.")
+        near = columns.matching(_NEAR_MISSES.get(name, name), sheet.names)
+        if near and name not in sheet.names:
+            raise UserError(
+                f"{sheet.path} has a column {near[0]}, but none named {name}. Rename it to {name} "
+                "if that is what it means, or else to something unlike it."
+            )
+
+
+def parse(sheet: sheets.Sheet, names: Iterable[str]) -> dict[str, list[Any]]:
+    """Returns the values of those columns. One that is absent or wholly empty is left out."""
+    values: dict[str, list[Any]] = {}
+    problems = []
+    for name in names:
+        if not (name in _REQUIRED or any(sheet.cells.get(name, ()))):
+            continue
+        values[name] = []
+        for line, text in zip(sheet.lines, sheet.cells[name], strict=True):
+            try:
+                values[name].append(_PARSERS[name](text))
+            except ValueError as error:
+                problems.append(f"{sheet.path}, line {line}: {name} is {text!r}. {error}")
+    raise_all(problems)
+    return values
 
 
 def _filled(text: str) -> str:

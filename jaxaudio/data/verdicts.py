@@ -2,49 +2,49 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
-import pandas as pd
-
-from jaxaudio.data import labels
+from jaxaudio.data import columns, labels, sheets
 from jaxaudio.errors import UserError
 
-COLUMN = "verdict"
 REMEDY = (
     "To use rows that you have checked, add a column verdict with yes, no, unsure or the right "
     "label. If all are right, delete the column of scores."
 )
-SCORES = r"(\w+_)?(score|confidence|probability|prob|logit)s?"
-_YES, _NO = ("yes", "y", "true", "correct"), ("no", "n", "false", "wrong")
+_COLUMN = "verdict"
+_SCORE = r"-?\d*[.,]\d+(e-?\d+)? ?%?|\de-\d+|\d+ ?%"
+_YES = ("yes", "y", "true", "correct", "ok", "tp")
+_MEANINGS = {
+    **dict.fromkeys(["no", "n", "false", "wrong", "incorrect", "fp"], labels.BACKGROUND),
+    **dict.fromkeys(["", "na", "n/a", "nan", "maybe", "not sure"], labels.UNSURE),
+}
+_AMBIGUOUS = ("0", "1", "x", "-", "+")
 
 
-def are_guesses(columns: Mapping[str, Sequence[str]]) -> bool:
+def are_guesses(cells: Mapping[str, Sequence[str]]) -> bool:
     """Says whether a table has a detector's scores, and no verdicts.
 
     A person's confidence is a word or a whole number, so only decimals count as scores.
     """
-    scores = [cells for name, cells in columns.items() if re.fullmatch(SCORES, name)]
-    is_scored = any(
-        not len(cells)
-        or any(re.fullmatch(r"-?\d*[.,]\d+(e-?\d+)?|\de-\d+", c, re.I) for c in cells)
-        for cells in scores
-    )
-    return is_scored and COLUMN not in columns
+    scores = [cells[name] for name in columns.matching(columns.SCORES, cells)]
+    is_score = re.compile(_SCORE, re.IGNORECASE).fullmatch
+    return _COLUMN not in cells and any(not own or any(map(is_score, own)) for own in scores)
 
 
-def apply(path: Path, cells: pd.DataFrame, said: pd.Series) -> pd.Series:
+def apply(sheet: sheets.Sheet, said: Sequence[str]) -> list[str]:
     """Returns the labels that were `said`, as the verdicts leave them. No verdict means unsure."""
-    cells = cells.loc[:, ~cells.columns.duplicated()]
-    if are_guesses(cells.to_dict("list")):
-        raise UserError(f"{path} has scores, so it is taken for a detector's guesses. {REMEDY}")
-    if COLUMN not in cells:
-        return said
-    verdicts = cells[COLUMN]
-    word = verdicts.str.casefold()
-    if (numbers := word.isin(["0", "1"])).any():
+    if are_guesses(sheet.cells):
         raise UserError(
-            f"{path}, line {numbers.idxmax()}: the verdict {word[numbers].iloc[0]} could be an "
-            "answer or a label. Write yes or no, and correct such a label in its own column."
+            f"{sheet.path} has scores, so holds a detector's guesses. {REMEDY}"
         )
-    relabelled = verdicts.mask(word == "", labels.UNSURE).mask(word.isin(_NO), labels.BACKGROUND)
-    return said.where(word.isin(_YES), relabelled)
+    if _COLUMN not in sheet.cells:
+        return [*said]
+    found = []
+    for line, label, verdict in zip(sheet.lines, said, sheet.cells[_COLUMN], strict=True):
+        word = verdict.casefold().rstrip(".!")
+        if word in _AMBIGUOUS:
+            raise UserError(
+                f"{sheet.path}, line {line}: the verdict {verdict!r} could be an answer or a label. "
+                "Write yes or no, and correct such a label in its own column."
+            )
+        found.append(label if word in _YES else _MEANINGS.get(word, verdict))
+    return found

@@ -22,13 +22,13 @@ STALE = "has more samples than its header says, as after a power cut"
 _INTEGERS, _FLOATS, _EXTENSIBLE = 1, 3, 0xFFFE
 _TYPES = {
     (_INTEGERS, 1): "u1",
-    (_INTEGERS, 2): "<i2",
-    (_INTEGERS, 3): "<i4",
-    (_INTEGERS, 4): "<i4",
-    (_FLOATS, 4): "<f4",
-    (_FLOATS, 8): "<f8",
+    (_INTEGERS, 2): "i2",
+    (_INTEGERS, 3): "i4",
+    (_INTEGERS, 4): "i4",
+    (_FLOATS, 4): "f4",
+    (_FLOATS, 8): "f8",
 }
-_UNKNOWN_SIZES = {0x7FFFF000, 0x7FFFFFFF, 0x80000000, 2**32 - 1}  # Of programs that write to pipes.
+_NEARLY = 2**16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,8 +74,9 @@ class Decoder:
     def _numbers(self, raw: bytes) -> Shaped[np.ndarray, " samples"]:
         if self.width != 3:
             return np.frombuffer(raw, self.dtype)
-        # Each sample is read with the byte before it, which the mask then clears.
-        return np.ndarray(len(raw) // 3, self.dtype, b"\0" + raw, strides=(3,)) & ~0xFF
+        # Each sample is read with a neighbour's byte as its lowest, which the mask then clears.
+        padded = raw + b"\0" if self.dtype.str.startswith(">") else b"\0" + raw
+        return np.ndarray(len(raw) // 3, self.dtype, padded, strides=(3,)) & ~0xFF
 
 
 def open_decoder(stream: BinaryIO) -> Decoder | None:
@@ -85,22 +86,29 @@ def open_decoder(stream: BinaryIO) -> Decoder | None:
     if not (layout and data):
         return None
     fields = riff.content(stream, layout, 26).ljust(26, b"\0")
-    kind, channels, rate, bits, inner_kind = struct.unpack("<HHI6xH8xH", fields)
+    order = "<" if layout.order == "little" else ">"
+    kind, channels, rate, frame_bytes, bits, inner_kind = struct.unpack(
+        f"{order}HHI4xHH8xH", fields
+    )
     width = (bits + 7) // 8
+    if width == 3 and frame_bytes == 4 * channels:  # Each sample has a byte to spare.
+        width = 4
     dtype = _TYPES.get((inner_kind if kind == _EXTENSIBLE else kind, width))
     if not (dtype and channels and rate):
         return None
 
     present = stream.seek(0, os.SEEK_END) - data.start
     size, problems = min(data.size, present), []
-    if data.size > present + 1 and data.size not in _UNKNOWN_SIZES:
+    if data.size > present + 1 and not _stands_for_unknown(data.size):
         problems.append(CUT_OFF)
     elif riff.samples_go_on(stream, data.start + data.size) or _is_unfinished(chunks, data):
         size, problems = present, [STALE]
-    elif any(chunk.name == b"RIFF" for chunk in chunks):
-        problems.append("has another WAV file joined to its end, which is left out")
+    elif any(chunk.name in (b"RIFF", b"data") for chunk in chunks if chunk != data):
+        problems.append("has other sound joined to its end, which is left out")
     frames = size // (width * channels)
-    return Decoder(stream, rate, channels, frames, problems, data.start, width, np.dtype(dtype))
+    return Decoder(
+        stream, rate, channels, frames, problems, data.start, width, np.dtype(order + dtype)
+    )
 
 
 def to_float(numbers: Shaped[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape"]:
@@ -111,6 +119,11 @@ def to_float(numbers: Shaped[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape
     scaled = numbers.astype(np.float32)
     scaled *= 2.0 ** (1 - 8 * numbers.itemsize)
     return scaled - 1 if numbers.dtype.kind == "u" else scaled
+
+
+def _stands_for_unknown(size: int) -> bool:
+    """A program that writes to a pipe states nearly the largest size that it can."""
+    return any(abs(size - 2**bits) < _NEARLY for bits in (31, 32, 63, 64))
 
 
 def _is_unfinished(chunks: list[riff.Chunk], data: riff.Chunk) -> bool:

@@ -10,7 +10,7 @@ from jaxaudio import progress
 from jaxaudio.data import audio, inventory, paths
 from jaxaudio.data.wav import Samples
 from jaxaudio.errors import UserError
-from jaxaudio.predict import detect, identity
+from jaxaudio.predict import detect, identity, upgrade
 from jaxaudio.predict.ensemble import Ensemble
 from jaxaudio.storage import detections
 from jaxaudio.storage.detections import Record, Recording
@@ -118,13 +118,36 @@ def _enter(
     else:
         heard = _hear(model, file, options, record, advance)
         recording = Recording(number=len(record.recordings), **names, **heard)
-        if earlier := earlier or index.earlier_state(recording, file):
-            recording = dataclasses.replace(recording, number=earlier.number)
-        elif copies := index.with_content(content):
-            twice = f"has the same bytes as {copies[0].path}, so its sounds are listed twice."
-            recording = dataclasses.replace(recording, remarks=[*recording.remarks, twice])
+        recording = _placed(recording, earlier, file, index)
     index.add(recording)
     return recording
+
+
+def _placed(
+    new: Recording, earlier: Recording | None, file: Path, index: identity.Index
+) -> Recording:
+    """Gives a recording the number of its earlier state, if it has one, or else warns of a twin.
+
+    A file that was tagged, or copied to its end, is the same recording. One with another time or
+    recorder may not be, so then both stay.
+    """
+    twins = [] if earlier else [*index.with_its_sound(new, file)]
+    before = [old for old in twins if _agree(old, new)]
+    before += [
+        old
+        for old in index.migrated_namesakes(file)
+        if upgrade.is_same(index.record, old, new, file)
+    ]
+    if earlier := earlier or next(iter(before), None):
+        return dataclasses.replace(new, number=earlier.number)
+    if twins := twins + index.with_content(new.content):
+        twice = f"has the same sound as {twins[0].path}, heard before, so it is listed twice."
+        return dataclasses.replace(new, remarks=[*new.remarks, twice])
+    return new
+
+
+def _agree(old: Recording, new: Recording) -> bool:
+    return old.began in (None, new.began) and old.serial in (None, new.serial)
 
 
 def _hear(
@@ -135,16 +158,20 @@ def _hear(
     advance: Callable[[int], None],
 ) -> dict[str, Any]:
     """Stores a file's rows, and returns the fields of a `Recording` that hearing it gives."""
-    checksum = 0
+    checksum = identity.Checksum()
 
     def blocks(sound: audio.Sound) -> Iterator[Samples]:
-        nonlocal checksum
         for block in sound.blocks():
-            checksum = identity.extend_checksum(checksum, block)
+            checksum.add(block)
             advance(sound.decoder.bytes_read)
             yield block
 
     with audio.opened(file) as sound:
         rows = record.store(detect.rows(model, sound, options, blocks(sound)))
-        heard = {"frames": sound.header().frames, "samples": checksum, "rows": rows}
-        return about(sound) | heard | {"remarks": remarks(model, sound)}
+        return about(sound) | {
+            "frames": sound.header().frames,
+            "sounding": checksum.sounding,
+            "samples": checksum.value,
+            "rows": rows,
+            "remarks": remarks(model, sound),
+        }

@@ -3,6 +3,7 @@
 import collections
 import datetime
 import functools
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePath
 from typing import Any
@@ -12,7 +13,6 @@ import pandas as pd
 
 from jaxaudio.data import paths
 from jaxaudio.data.labels import BACKGROUND
-from jaxaudio.errors import UserError
 from jaxaudio.storage import files
 from jaxaudio.storage.detections import Record, Recording
 
@@ -66,31 +66,39 @@ def contents(
         return {output: functools.partial(_csv, record, names)}
     if form == "raven":
         return {output: functools.partial(_raven, record, names, band_hz, channel)}
-    recordings = [*record.recordings.values()]
-    places = label_files(output, [Path(own.location) for own in recordings])
-    return {
-        place: functools.partial(_audacity, record, own, names)
-        for place, own in zip(places, recordings, strict=True)
-    }
+    pairs = zip(_lasting_places(output, record), record.recordings.values(), strict=True)
+    return {place: functools.partial(_audacity, record, own, names) for place, own in pairs}
 
 
 def label_files(output: Path, recordings: Sequence[PurePath]) -> list[Path]:
     """Returns a label file for each absolute path. They lie in `output` as the recordings do."""
     if output.suffix.lower() == ".txt":
-        if len(recordings) > 1:
-            raise UserError("Audacity needs a file for each recording. Give --output a folder.")
-        return [output]
+        return [output] * len(recordings)
     levels = zip(*(file.parent.parts for file in recordings), strict=False)
     shared = [*(len({*level}) == 1 for level in levels), False].index(False)
     # Recordings on two drives share nothing, and then each drive's letter becomes a folder.
     whole = [Path(*(part.strip(":\\/") for part in file.parts[shared:])) for file in recordings]
     stems = collections.Counter(file.with_suffix("") for file in {*whole})
-    places, uses = [], collections.Counter[Path]()
-    for file in whole:
-        uses[file] += 1
-        name = file.stem if stems[file.with_suffix("")] == 1 else file.name  # a.wav and a.flac.
-        again = f" ({uses[file]})" if uses[file] > 1 else ""  # Another card's file of that name.
-        places.append(output / file.with_name(f"{name}{again}.txt"))
+    # But a.wav and a.flac must not share a.txt.
+    names = (file.stem if stems[file.with_suffix("")] == 1 else file.name for file in whole)
+    return [output / file.with_name(f"{name}.txt") for file, name in zip(whole, names, strict=True)]
+
+
+def _lasting_places(output: Path, record: Record) -> list[Path]:
+    """Returns each recording's label file. Once given, it stays, and is never another's."""
+    stored = map(Path, record.about.get("label_files", []))
+    places = [output.parent / place for place in stored if files.stays_inside(place)]
+    taken = {paths.folded(str(place)) for place in places}
+    locations = [Path(own.location) for own in record.recordings.values()]
+    for wanted in label_files(output, locations)[len(places) :]:
+        numbered = (wanted.with_stem(f"{wanted.stem} ({n})") for n in itertools.count(2))
+        place = next(
+            p for p in itertools.chain([wanted], numbered) if paths.folded(str(p)) not in taken
+        )
+        places.append(place)
+        taken.add(paths.folded(str(place)))
+    record.about["label_files"] = [place.relative_to(output.parent).as_posix() for place in places]
+    record.seal()
     return places
 
 

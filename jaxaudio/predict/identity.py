@@ -5,6 +5,7 @@ import contextlib
 import hashlib
 import os
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,7 +54,7 @@ def is_in_place(record: Record, recording: Recording) -> bool:
 
 
 class Index:
-    """Finds a record's recordings by their content, and by their location."""
+    """Finds a record's recordings by their content, their location and their name."""
 
     def __init__(self, record: Record) -> None:
         self.record = record
@@ -76,32 +77,49 @@ class Index:
         moved = (own for own in namesakes if not is_in_place(self.record, own))
         return next(here, None) or next(moved, None)
 
-    def earlier_state(self, new: Recording, file: Path) -> Recording | None:
-        """Returns the recording that this file was before it was tagged, or copied to its end."""
+    def with_its_sound(self, new: Recording, file: Path) -> Iterator[Recording]:
+        """Yields those that lay at this location, and whose samples this file's begin with."""
         for old in self._noted(new.location):
-            agrees = (old.location, old.sample_rate) == (new.location, new.sample_rate)
-            agrees &= old.began in (None, new.began) and old.serial in (None, new.serial)
-            if agrees and old.frames <= new.frames:
-                whole = old.frames == new.frames
-                if old.samples == (new.samples if whole else _checksum(file, old.frames)):
-                    return old
-        return None
+            if old.location == new.location and 0 < old.sounding <= new.sounding:
+                is_whole = old.sounding == new.sounding
+                if old.samples == (new.samples if is_whole else _checksum(file, old.sounding)):
+                    yield old
+
+    def migrated_namesakes(self, file: Path) -> list[Recording]:
+        return [own for own in self._noted(file.name) if not own.glance]
 
     def _note(self, recording: Recording) -> None:
-        for key in (recording.content, recording.location):
+        for key in (recording.content, recording.location, Path(recording.path).name):
             self._numbers[key].add(recording.number)
 
     def _noted(self, key: str) -> list[Recording]:
         return [self.record.recordings[number] for number in sorted(self._numbers[key])]
 
 
-def extend_checksum(checksum: int, samples: Samples) -> int:
-    return zlib.crc32(np.ascontiguousarray(samples).data, checksum)
+class Checksum:
+    """A checksum of samples that come in blocks, up to the last that is not silent.
+
+    So a file that is still being copied into its full size has that of the whole file's beginning.
+    """
+
+    def __init__(self) -> None:
+        self.value, self.sounding = 0, 0
+        self._running, self._frames = 0, 0
+
+    def add(self, samples: Samples) -> None:
+        samples, end = np.ascontiguousarray(samples), len(samples)
+        if not samples[-1:].any():
+            end = int(np.flatnonzero(samples.any(axis=1)).max(initial=-1)) + 1
+        self._running = zlib.crc32(samples[:end].ravel().data, self._running)
+        if end:
+            self.value, self.sounding = self._running, self._frames + end
+        self._running = zlib.crc32(samples[end:].ravel().data, self._running)
+        self._frames += len(samples)
 
 
 def _checksum(file: Path, frames: int) -> int:
-    checksum = 0
+    checksum = Checksum()
     with audio.opened(file) as sound:
         for _, part, _ in sound.parts([(0, frames)]):
-            checksum = extend_checksum(checksum, part)
-    return checksum
+            checksum.add(part)
+    return checksum.value

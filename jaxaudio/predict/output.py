@@ -35,7 +35,7 @@ def claim(
         if not any(parts.glob("[!.]*")):
             manifests.write(path, about)
         with files.intact(path, detections.REMEDY):
-            stored = json.loads(path.read_bytes())
+            stored = {**json.loads(path.read_bytes())}
             is_version_1 = "format_version" not in stored
         stored = stored if is_version_1 else manifests.read(path, detections.REMEDY)
         if details := manifests.differences({key: stored.get(key) for key in about}, about):
@@ -50,7 +50,9 @@ def check(output: Path, targets: Iterable[Path]) -> None:
     """Refuses to replace a file, unless it is just as this batch wrote it."""
     for path in targets:
         if path.is_dir() or (path.exists() and not _receipt(output, files.digest(path)).exists()):
-            raise UserError(f"{path} exists, and is not as this batch left it. {_REMEDY}")
+            raise UserError(
+                f"{path} exists, and is another output's, or has been edited. {_REMEDY}"
+            )
 
 
 def write(output: Path, path: Path, texts: Iterable[str]) -> None:

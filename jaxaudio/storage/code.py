@@ -25,7 +25,10 @@ from jaxaudio.storage import files
 _LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"))
 _ADDRESS = r" at 0x[0-9a-fA-F]+"
 # What Python, dataclasses and Flax add to a class follows from the rest, or differs each time.
-_GENERATED = r"__(?!call__|init__|post_init__)\w+__|_abc_impl"
+_GENERATED = (
+    r"__(dict|weakref|doc|module|firstlineno|static_attributes|annotat\w+|dataclass\w+|slotnames"
+    r"|hash|repr|eq|match_args|orig_bases|parameters|abstractmethods)__|_abc_impl"
+)
 
 
 def digest(name: str) -> str:
@@ -46,7 +49,7 @@ class _Describer:
 
     def __init__(self, package: str) -> None:
         self.package = package
-        self.seen: dict[int, Any] = {}  # It holds each object, so that no id is used twice.
+        self.seen: dict[int, tuple[int, Any]] = {}  # Holding each keeps its id from a new one.
 
     def describe(self, thing: Any) -> Iterator[Any]:
         if thing is None or isinstance(thing, str | bytes | int | float | complex):
@@ -55,8 +58,10 @@ class _Describer:
             yield len(thing)
             for item in thing:
                 yield from self.describe(item)
-        elif id(thing) not in self.seen:
-            self.seen[id(thing)] = thing
+        elif id(thing) in self.seen:
+            yield "again", self.seen[id(thing)][0]
+        else:
+            self.seen[id(thing)] = len(self.seen), thing
             yield from self.describe(self._parts(thing))
 
     def _parts(self, thing: Any) -> tuple[Any, ...]:
@@ -80,17 +85,22 @@ class _Describer:
             return (thing.fget,)
         if isinstance(thing, types.FunctionType):
             return self._function_parts(thing)
-        if hasattr(thing, "__array__"):
-            return np.shape(thing), np.asarray(thing).tobytes()
-        if hasattr(thing, "__wrapped__"):  # As by jit.
-            return type(thing), thing.__wrapped__
-        if self._is_own(type(thing).__module__):
-            return type(thing), getattr(thing, "__dict__", None)
+        if hasattr(thing, "__wrapped__"):  # As by jit, or with rules of its own for gradients.
+            rules = (item for item in getattr(thing, "__dict__", {}).values() if callable(item))
+            return type(thing), thing.__wrapped__, *rules
+        if isinstance(thing, functools.cached_property):
+            return (thing.func,)
+        with contextlib.suppress(Exception):  # Neither suits every object, and they fail any way.
+            if hasattr(thing, "__array__"):
+                return np.shape(thing), np.asarray(thing).tobytes()
+            state = thing.__reduce_ex__(4)  # What pickling would keep of it.
+            parts = [state] if isinstance(state, str) else state[1:]
+            return type(thing), *(tuple(p) if isinstance(p, Iterator) else p for p in parts)
         return type(thing), re.sub(_ADDRESS, "", repr(thing))
 
     def _class_parts(self, kind: type) -> tuple[Any, ...]:
-        if not self._is_own(kind.__module__):
-            return (kind.__qualname__,)
+        if not self._is_own(kind.__module__):  # It may yet be made from one, as by `nn.remat`.
+            return kind.__qualname__, *(own for own in kind.__mro__ if self._is_own(own.__module__))
         members = sorted(
             item for item in vars(kind).items() if not re.fullmatch(_GENERATED, item[0])
         )
@@ -121,7 +131,7 @@ class _Describer:
                 if is_own_module and not any(vars(value) is known for known in scopes):
                     scopes.append(vars(value))
         defaults = function.__defaults__, function.__kwdefaults__
-        return function.__code__, *defaults, *enclosed, *used
+        return function.__code__, *defaults, vars(function), *enclosed, *used
 
     def _is_own(self, module: str) -> bool:
         package = module.partition(".")[0]

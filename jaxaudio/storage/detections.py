@@ -34,8 +34,10 @@ class Recording:
         location: The absolute path where it was last seen.
         content: The digest of its bytes.
         glance: A digest of its size and a few of its bytes, which is quick to take.
-        touched: When its file was last changed, as the system tells it.
-        samples: A checksum of the decoded samples.
+        touched: When its file was last changed, as the system tells it. These three are not known
+            of a recording that was migrated from format version 1, and its `glance` is empty.
+        sounding: The number of frames before any silence at its end.
+        samples: A checksum of those frames, once decoded.
         rows: The digest of its rows, which is also their file's name.
         began: In ISO 8601, with the zone if the recorder stated one.
         remarks: What the user should know of it, in words that follow its name.
@@ -49,6 +51,7 @@ class Recording:
     touched: str
     sample_rate: int
     frames: int
+    sounding: int
     samples: int
     rows: str
     expansion: int = 1

@@ -53,6 +53,11 @@ def check_new(*paths: Path | None) -> None:
             raise UserError(f"{path} exists already. Move it, or choose another --output.")
 
 
+def stays_inside(path: Path) -> bool:
+    """Says whether a path that a stored file gives is below the folder that it is relative to."""
+    return not path.anchor and ".." not in path.parts
+
+
 def digest(path: Path) -> str:
     """Returns the SHA-256 digest of a file's bytes."""
     with path.open("rb") as stream:

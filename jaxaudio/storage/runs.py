@@ -129,7 +129,7 @@ def open_checked(workdir: Path) -> dict[str, Any]:
         return manifest
     with files.intact(workdir / _CHECKSUMS) as path:
         digests = manifests.read(path)["sha256"]
-        if any(Path(name).anchor or ".." in name for name in digests):
+        if not all(map(files.stays_inside, map(Path, digests))):
             raise ValueError("it names a file outside the folder")
     for name, digest in digests.items():
         with files.intact(workdir / name) as path:

@@ -136,10 +136,23 @@ def test_ravens_and_audacitys_tables_grow_too_and_are_not_taken_for_truth(run, c
         sources.find(card)
 
 
+def test_an_audacity_file_keeps_its_place_and_is_never_anothers(run, card, tmp_path):
+    cards = [["d1/a.wav", "d1/a (2).wav"], ["d2/b.wav"], ["d1/a.wav"], ["d1/a.wav"]]
+    for seed, names in enumerate(cards):
+        shutil.rmtree(card)
+        for name in names:
+            write(card / name, calls(seconds=1, events=(), seed=[seed, len(name)]))
+        assert jaxaudio("predict", run, card, "--format=audacity", "--output", tmp_path / "o") == 0
+    want = ["a (2).txt", "a.txt", "d1/a (2).txt", "d1/a.txt", "d2/b.txt"]
+    assert sorted(path.as_posix() for path in digests(tmp_path / "o")) == want
+
+
 def test_a_recording_that_is_moved_tagged_or_completed_is_not_counted_twice(card, predict):
     content = write(card / "a.wav", calls()).read_bytes()
     (card / "a.wav").write_bytes(content[: len(content) // 2])
     assert events(predict()) == BOTH[:1]
+    (card / "a.wav").write_bytes(content[: len(content) // 2].ljust(len(content), b"\0"))
+    assert len(predict().query("start_s < 4")) == 1
     (card / "a.wav").write_bytes(content)
     assert events(predict()) == BOTH
     add_guano(card / "a.wav", "Species Manual ID: Myosod")
@@ -150,7 +163,7 @@ def test_a_recording_that_is_moved_tagged_or_completed_is_not_counted_twice(card
 
 def test_a_copy_beside_its_original_is_listed_and_pointed_out(card, predict, capsys):
     shutil.copy(write(card / "a.wav", calls()), card / "b.wav")
-    assert events(predict()) == BOTH * 2 and "has the same bytes as" in capsys.readouterr().err
+    assert events(predict()) == BOTH * 2 and "has the same sound as" in capsys.readouterr().err
 
 
 def test_a_finished_recording_is_not_read_through_again(card, predict, monkeypatch):

@@ -45,7 +45,7 @@ def test_every_file_is_used_or_named_but_for_known_clutter(tmp_path):
     listing = sources.find(touch(tmp_path, "photos/a.jpg", "notes.txt", "low/a.zip"))
     assert sorted(listing.clips.path) == sorted([*CLIPS, "low/film.MP4"])
     assert listing.left_out == left_out
-    assert listing.notes[0] == "Read as class folders: 9 recordings in high, low."
+    assert listing.notes[0] == "Read as class folders: 9 recordings. Labels: high, low."
     assert "Left out, files that are not audio: 2 (low/a.zip, photos/a.jpg)." in listing.notes
 
 
@@ -141,12 +141,55 @@ def test_a_folder_that_can_be_read_two_ways_is_refused_until_the_user_says_which
     assert len(annotated.left_out["recordings without annotations"]) == 6
 
 
-def test_site_folders_are_not_classes_beside_a_table_of_other_labels(tmp_path):
-    put(touch(tmp_path, *CLIPS), **{"list.csv": "File name,Species\n0low.wav,Low"})
-    assert {*sources.find(tmp_path).clips.label} == {"high", "low"}
-    put(tmp_path, **{"list.csv": "File name,Species\n0low.wav,owl"})
-    with pytest.raises(UserError, match=r"two ways.*labels 0low.wav 'owl'"):
-        sources.find(tmp_path)
+def test_a_list_that_agrees_with_the_class_folders_is_just_named(tmp_path):
+    text = "File name,Species,Duration\n0low.wav,Strix aluco,1.5\n1low.wav,,2\n0high.wav,Parus,1"
+    put(touch(tmp_path, *CLIPS, "broken.xlsx"), **{"list.csv": text})
+    assert sources.find(tmp_path).left_out == {
+        "tables that are not used": ["broken.xlsx", "list.csv"]
+    }
+
+
+@pytest.mark.parametrize(
+    "name,text",
+    [
+        ("list.csv", "filename,primary_label\n0low.wav,owl\n1low.wav,wren"),
+        ("id.csv", "IN FILE,OFFSET,DURATION,MANUAL ID\n0low.wav,0,1,owl"),
+        ("low/0low_by_ann.txt", "0.5\t1.0\towl"),
+        ("Labels 1.txt", "0.5\t1.0\towl"),
+        ("low/0low.TextGrid", 'File type = "ooTextFile"\nxmin = 0'),
+        ("all.csv", "0low.wav,0.5,1.0,owl"),
+    ],
+)
+def test_site_folders_do_not_become_classes_beside_a_table_that_cannot_be_used(
+    tmp_path, name, text
+):
+    with pytest.raises(UserError, match=f"two ways: .*{name}"):
+        sources.find(put(touch(tmp_path, *CLIPS), **{name: text}))
+
+
+@pytest.mark.parametrize(
+    "name,text",
+    [("all.csv", "path,start,end,label\nsiteB/x.wav,1,2,owl"), ("siteB/x.txt", "1\t2\towl")],
+)
+def test_a_mark_never_lands_on_another_sites_recording_of_its_name(tmp_path, name, text):
+    put(touch(tmp_path, *SITES, "siteA/x.wav"), **{name: text})
+    with pytest.raises(UserError, match="there is no recording"):
+        sources.find(tmp_path, "annotations")
+
+
+@pytest.mark.parametrize(
+    "text,message",
+    [
+        ("start,end,Q\n1,2,POS\n3,4,POS?", r"line 3: Q is 'POS\?'"),
+        ("id,from,to,species\n1,1.5,2.5,owl", "line 2 is not a start, an end and a label"),
+        ("start_time,end_time,owl,wren\n0,3,-4.5,2.25", "a detector's scores"),
+        ("start,end,label,score,verdict\n1,2,owl,0.5,x", "could be an answer or a label"),
+        ("start,end,label\n,,owl\n,,noise\n1,2,owl", r"line 2\) has no times"),
+    ],
+)
+def test_a_table_that_could_be_misread_is_refused(tmp_path, text, message):
+    with pytest.raises(UserError, match=message):
+        one_table(tmp_path, text, "a.csv")
 
 
 MEANINGS = {
@@ -186,6 +229,8 @@ def test_a_label_means_the_same_wherever_it_stands(tmp_path, form):
         ("Length (frames)\tPeak Freq (Hz)", "17\t3000", "event"),
         ("Annotation\tLength (frames)\tCall", "\t17\thoot", "hoot"),
         ("Annotation\tSpecies", "song\towl", "owl"),
+        ("Species\tSex\tRecording", "owl\tunk\tgood", "owl"),
+        ("Call type (manual)\tTags", "hoot\t", "hoot"),
     ],
 )
 def test_ravens_label_is_never_a_measurement(tmp_path, columns, cells, label):

@@ -117,6 +117,40 @@ def test_a_wav_file_is_read_past_the_four_gibibytes_that_its_header_can_count(tm
     np.testing.assert_array_equal(audio.read(file, 2**31), WAVE[:100])
 
 
+@pytest.mark.parametrize("subtype", ["PCM_16", "PCM_24", "FLOAT"])
+def test_a_big_endian_wav_file(tmp_path, subtype):
+    samples, _ = whole(write(tmp_path / "a.wav", WAVE, RATE, subtype, "BIG"))
+    np.testing.assert_array_equal(samples[:, 0], WAVE)
+
+
+ODD_WAVS = {
+    "24 bits in 4 bytes": lambda file: file[:34] + b"\x18" + file[35:],
+    "a tag in front": lambda file: b"ID3\3\0\0\0\0\1\0" + bytes(128) + file,
+    "an unpadded chunk": lambda file: file[:36] + b"LIST\5\0\0\0INFOx" + file[36:],
+    "written to a pipe": lambda file: file[:40] + b"\xfc\xef\xff\x7f" + file[44:],
+    "an APE tag behind": lambda file: file + b"APETAGEX" + b"\x7f" * 3000,
+    "zeros, then a chunk": lambda file: file + b"\0\0LIST\0\x08\0\0" + b"\x7f" * 2048,
+}
+
+
+@pytest.mark.parametrize("kind", ODD_WAVS)
+def test_odd_but_healthy_wav_files(tmp_path, kind):
+    file = write(tmp_path / "a.wav", WAVE, RATE, "PCM_32")
+    file.write_bytes(ODD_WAVS[kind](file.read_bytes()))
+    samples, header = whole(file)
+    assert header.problem is None and np.array_equal(samples[:, 0], WAVE)
+
+
+@pytest.mark.parametrize(
+    "kind,codec", [("mkv", "aac"), ("avi", "libmp3lame"), ("avi", "pcm_s16le")]
+)
+def test_a_cut_off_video_is_reported(tmp_path, kind, codec):
+    file = encode(tmp_path / f"a.{kind}", WAVE, RATE, codec, video=True)
+    assert audio.header(file).problem is None
+    os.truncate(file, file.stat().st_size * 7 // 10)
+    assert "cut off" in audio.header(file).problem
+
+
 def test_metadata_after_the_samples_are_not_sound(tmp_path):
     file = add_guano(made(tmp_path, "wav"), "Note: " + "x" * 5000)
     assert audio.header(file) == (RATE, len(WAVE), 1, 1, None)

@@ -35,6 +35,10 @@ def wamd(fields):
         ("REC20220719010203.wav", "2022-07-19 01:02:03"),
         ("5E90A4D4.WAV", "2020-04-10 16:54:44+00:00"),
         ("20220719_010203-0001.wav", "2022-07-19 01:02:03"),  # A count, and no zone.
+        ("2024-05-06 11-59-58 PM.wav", "2024-05-06 23:59:58"),
+        ("20240506_120000-1300.wav", "2024-05-06 12:00:00"),
+        ("20240506_235958_UTC.wav", "2024-05-06 23:59:58+00:00"),
+        ("20240506_235958+10.wav", "2024-05-06 23:59:58+10:00"),
         ("20210502_040000T.WAV", None),
         ("19700101_000012.WAV", None),
         ("12345678_999999.wav", None),
@@ -49,6 +53,7 @@ def test_serial_and_position_in_a_name(tmp_path):
     assert said(write(tmp_path / "5678.230630120000.wav", WAVE))[0].serial == "5678"
     file = write(tmp_path / "20190913T060000+1000_REC [-27.3888 152.8808].flac", WAVE)
     assert said(file)[0].position == (-27.3888, 152.8808)
+    assert said(write(tmp_path / "clip-12.5000_15.5000.wav", WAVE))[0].position is None
 
 
 @pytest.mark.parametrize("subtype", ["PCM_16", "FLOAT"])

@@ -9,8 +9,8 @@ def places(*recordings):
 
 
 def test_label_files_lie_as_their_recordings_do_and_never_share_a_name():
-    found = places("E:/sd/x/a.wav", "E:/sd/x/a.flac", "E:/sd/y/a.wav", "E:/sd/y/a.wav")
-    assert found == ["out/x/a.wav.txt", "out/x/a.flac.txt", "out/y/a.txt", "out/y/a (2).txt"]
+    found = places("E:/sd/x/a.wav", "E:/sd/x/a.flac", "E:/sd/y/a.wav")
+    assert found == ["out/x/a.wav.txt", "out/x/a.flac.txt", "out/y/a.txt"]
 
 
 def test_recordings_on_two_drives_get_a_folder_for_each():

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+import soundfile
 from scipy.special import log_softmax
 
 from jaxaudio import api
@@ -137,3 +138,11 @@ def test_a_version_1_table_does_not_get_twice_the_recordings_that_it_has(
     assert jaxaudio("predict", STORED / "v1-default", "sd", "--output", "found.csv") == 0
     counts = pd.read_csv("found.csv").path.value_counts().to_dict()
     assert counts == {"sd/20240506_235958.wav": 3, "sd/a.wav": 1}
+
+
+def test_a_version_1_recording_that_has_moved_is_known_by_its_rows(tmp_path, write_tones):
+    table = shutil.copytree(STORED / "v1-batch", tmp_path / "batch") / "found.csv"
+    wave, rate = soundfile.read(write_tones(tmp_path / "tones") / "low/0.wav")
+    soundfile.write(tmp_path / "a.wav", np.tile(wave, 3), rate)
+    assert jaxaudio("predict", STORED / "v1-default", tmp_path / "a.wav", "--output", table) == 0
+    assert pd.read_csv(table).path.tolist()[3:] == [str(tmp_path / "a.wav")] * 3

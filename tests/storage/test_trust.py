@@ -179,6 +179,33 @@ def test_a_notebooks_class_has_a_digest_though_it_has_no_file(monkeypatch):
     assert digest(cell) == digest(f"other = 3\n{cell}") != digest(cell.replace("1e-6", "1e-5"))
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "K = types.SimpleNamespace(f=lambda: {})",
+        "K = jax.custom_vjp(lambda x: x); K.defvjp(lambda x: (x, 0), lambda _, g: (g * {},))",
+        "K = nn.Sequential([lambda x: x * {}])",
+        "class B(nn.Module):\n  def __call__(self, x): return x * {}\nK = nn.remat(B)",
+        "class B:\n  def __getitem__(self, i): return {}\nK = B()",
+        "@dataclasses.dataclass(slots=True)\nclass B:\n  n: int\nK = B({})",
+        "K = np.random.default_rng({})",
+        "K = jax.random.key({})",
+        "def K(): pass\nK.rate = {}",
+        "a, b = [], [0]\nK = a, b, (a, b)[{} - 1]",
+    ],
+)
+def test_a_change_is_noticed_in_whatever_holds_it(own, text):
+    def digest(number):
+        imports = "import dataclasses, types, jax, numpy as np, flax.linen as nn"
+        own(
+            net="import helper\ndef f(): return helper.K",
+            helper=f"{imports}\n{text.format(number)}",
+        )
+        return code.digest("own_net:f")
+
+    assert digest(1) == digest(1) != digest(2)
+
+
 @pytest.mark.slow
 def test_a_run_of_own_code_is_the_same_run_in_another_process(own, tones, tmp_path):
     overrides = SMALL | {"model": {"name": "own_net:Net"}}
