@@ -110,6 +110,8 @@ def _label_column(own: Table, filled: set[str]) -> str | None:
     path, cells = own.sheet.path, own.sheet.cells
     usual = [name for name in columns.LABELS if name in cells]
     usual = [name for name in usual if name in filled or name not in _ADDED_UNASKED]
+    if usual[:2] == ["annotation", "label"] and all(map(str.isdecimal, cells["annotation"])):
+        usual.pop(0)  # crowsetta numbers its annotations.
     added = [name for name in _added(own) if not _is_measured(own, name)]
     if usual and usual[0] not in filled and (rivals := _filled(own, usual + added)):
         raise UserError(
@@ -171,8 +173,8 @@ def _times(sheet: sheets.Sheet) -> dict[str, list[Any]]:
     for line, start, end in zip(sheet.lines, start_s, end_s, strict=True):
         if not (start <= end or (math.isnan(start) and math.isnan(end))):
             raise UserError(
-                f"{sheet.path}, line {line}: the times are {start:g} and {end:g}. Give a start, and "
-                "an end that is not before it."
+                f"{sheet.path}, line {line}: the times are {start:g} and {end:g}. Give a start, "
+                "and an end that is not before it."
             )
     return {"start_s": start_s, "end_s": end_s}
 

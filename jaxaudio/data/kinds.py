@@ -9,7 +9,7 @@ from jaxaudio.data.matching import Recordings
 from jaxaudio.errors import UserError
 
 NUMBER = r'"?-?\d+(?:[.,]\d*)?(?:[eE][-+]?\d+)?"?'
-_SPEAKS_OF_TIMES = r"(?i)(?<![a-z])(start|begin|onset|offset|xmin)"
+_SPEAKS_OF_TIMES = r"(?i)(?<![a-z])(start|begin|onset|offset|xmin|from[\t;,]to)"
 _SPEAKS_OF_LABELS = r"(\w+_)?(label|species|class|category|common_name)"
 
 

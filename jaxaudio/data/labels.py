@@ -76,7 +76,7 @@ def _parts(texts: list[str]) -> dict[str, list[str]]:
 
 
 def _is_unsure(part: str) -> bool:
-    return part.endswith("?") or re.sub(r"[-_]", " ", part.casefold()) in _UNSURE
+    return "?" in part or re.sub(r"[-_]", " ", part.casefold()) in _UNSURE
 
 
 def merge_rows(clips: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:

@@ -72,8 +72,8 @@ class Recordings:
         ranked = sorted(candidates, key=agreement, reverse=True)
         if not ranked or self._is_of_another_site(ranked[0], table, said):
             raise UserError(
-                f"{table}, line {line}: there is no recording {text or table.stem!r} in its folder. "
-                "Copy it there, or correct the name."
+                f"{table}, line {line}: there is no recording {text or table.stem!r} in its "
+                "folder. Copy it there, or correct the name."
             )
         if len(ranked) > 1 and agreement(ranked[1]) == agreement(ranked[0]):
             raise UserError(

@@ -20,7 +20,7 @@ class Tables(NamedTuple):
 
     Attributes:
         marks: Annotations beyond doubt.
-        maybe: Text files that are empty, unreadable or misnamed. Among annotations they are
+        maybe: Tables that are empty, unreadable or misnamed. Among annotations they are
             annotations too, and so must not be passed over without a word.
         others: All that are neither these nor a detector's guesses, with those of `maybe`.
     """
@@ -41,7 +41,8 @@ def sort_tables(files: Sequence[Path], recordings: Recordings) -> Tables:
             found.marks.append(file)
         else:
             found.others.append(file)
-            if file.suffix.lower() == ".txt" and (is_named or kinds.is_tabbed(file)):
+            is_text = file.suffix.lower() == ".txt" and (is_named or kinds.is_tabbed(file))
+            if is_text or (kind != Kind.OTHER and recordings.beginning(file.name)):
                 found.maybe.append(file)
     return found
 

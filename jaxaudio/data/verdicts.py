@@ -33,9 +33,7 @@ def are_guesses(cells: Mapping[str, Sequence[str]]) -> bool:
 def apply(sheet: sheets.Sheet, said: Sequence[str]) -> list[str]:
     """Returns the labels that were `said`, as the verdicts leave them. No verdict means unsure."""
     if are_guesses(sheet.cells):
-        raise UserError(
-            f"{sheet.path} has scores, so holds a detector's guesses. {REMEDY}"
-        )
+        raise UserError(f"{sheet.path} has scores, so holds a detector's guesses. {REMEDY}")
     if _COLUMN not in sheet.cells:
         return [*said]
     found = []
@@ -43,8 +41,8 @@ def apply(sheet: sheets.Sheet, said: Sequence[str]) -> list[str]:
         word = verdict.casefold().rstrip(".!")
         if word in _AMBIGUOUS:
             raise UserError(
-                f"{sheet.path}, line {line}: the verdict {verdict!r} could be an answer or a label. "
-                "Write yes or no, and correct such a label in its own column."
+                f"{sheet.path}, line {line}: the verdict {verdict!r} could be an answer or a "
+                "label. Write yes or no, and correct such a label in its own column."
             )
         found.append(label if word in _YES else _MEANINGS.get(word, verdict))
     return found

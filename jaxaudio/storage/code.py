@@ -5,6 +5,7 @@ been imported again. It follows them into all the user's other functions, classe
 """
 
 import contextlib
+import dataclasses
 import dis
 import functools
 import hashlib
@@ -90,6 +91,8 @@ class _Describer:
             return type(thing), thing.__wrapped__, *rules
         if isinstance(thing, functools.cached_property):
             return (thing.func,)
+        if dataclasses.is_dataclass(thing):  # A Flax module has a serial number besides.
+            return type(thing), *(getattr(thing, f.name, None) for f in dataclasses.fields(thing))
         with contextlib.suppress(Exception):  # Neither suits every object, and they fail any way.
             if hasattr(thing, "__array__"):
                 return np.shape(thing), np.asarray(thing).tobytes()
