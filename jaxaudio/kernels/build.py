@@ -26,7 +26,7 @@ _THIS_CPU = "-mcpu=native" if platform.machine() in ("arm64", "aarch64") else "-
 
 
 def compiler(*args: str) -> bytes:
-    """Runs the C++ compiler, optimising for this CPU, and returns its output."""
+    """Returns the output of the C++ compiler, run on `args` and optimising for this CPU."""
     command = shlex.split(os.environ.get("CXX") or "c++")
     flags = ["-std=c++17", "-O3", _THIS_CPU, "-ffp-contract=fast", "-w"]
     return subprocess.run(
@@ -49,7 +49,10 @@ def _library() -> Path:
 
 @functools.cache
 def load() -> int:
-    """Makes the kernel callable and returns its vectors' lanes, or logs why not and returns 0."""
+    """Returns the lanes in the kernel's vectors, after making the kernel callable from JAX.
+
+    If the kernel cannot be built, this logs why and returns 0.
+    """
     try:
         library = ctypes.CDLL(str(_library()))
     except (OSError, subprocess.CalledProcessError) as error:

@@ -12,7 +12,7 @@ _FORMS = {"reference": reference.conv_pool, "matmul": matmul.conv_pool, "fused":
 
 
 def default_form() -> Form:
-    """The fastest form that runs here. On a CPU, the first call may compile the fused kernel."""
+    """Returns the fastest form that runs here. On a CPU, the first call may compile the kernel."""
     return "fused" if jax.default_backend() == "cpu" and build.load() else "matmul"
 
 
@@ -25,10 +25,11 @@ def conv_pool(
     relu: bool = True,
     form: Form | None = None,
 ) -> Float[Array, "batch *pooled outputs"]:
-    """`max_pool(relu(convolution(x, w) + b))` along one or two axes, without padding.
+    """Returns `max_pool(relu(convolution(x, w) + b))` along one or two axes, without padding.
 
     The convolution has stride 1. Windows do not overlap, and a last partial one is dropped. Of
-    equal values in a window, the first receives the gradient.
+    equal values in a window, the first receives the gradient. Every form can be differentiated in
+    both forward and reverse mode.
 
     Args:
         x: The input, channels last.
@@ -50,7 +51,8 @@ def conv_pool(
             "Expected x [batch, *space, in], w [*kernel, in, out] and b [out] with one or two "
             f"axes to pool; got {x.shape}, {w.shape}, {b.shape} and pool {pool}."
         )
-    if not all(1 <= p <= n - k + 1 for n, k, p in zip(x.shape[1:], w.shape, window, strict=False)):
+    convolved = [n - k + 1 for n, k in zip(x.shape[1:-1], w.shape[:-2], strict=True)]
+    if not all(1 <= p <= n for p, n in zip(window, convolved, strict=True)):
         raise ValueError(f"Kernel {w.shape} and pool {pool} leave nothing of input {x.shape}.")
     if rank == 1:
         return conv_pool(x[:, None], w[None], b, (1, *window), relu=relu, form=form)[:, 0]

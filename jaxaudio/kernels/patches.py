@@ -23,14 +23,19 @@ class Patch(NamedTuple):
 
 @functools.cache
 def choose(x: tuple[int, ...], w: tuple[int, ...], pool: tuple[int, int], lanes: int) -> Patch:
-    """The patch that a rough count of cycles favours, for an input and a kernel of these shapes."""
-    (batch, height, width, inputs), (kernel_h, _, _, outputs), (pool_h, pool_w) = x, w, pool
-    used_h, used_w = (height - kernel_h + 1) // pool_h * pool_h, (width - 2) // pool_w * pool_w
+    """Returns the patch that a rough count of cycles favours, for these shapes of x and w."""
+    batch, height, width, inputs = x
+    kernel_h, _, _, outputs = w
+    pool_h, pool_w = pool
+    # The positions that lie in whole windows. The kernel is 3 wide.
+    used_h = (height - kernel_h + 1) // pool_h * pool_h
+    used_w = (width - 2) // pool_w * pool_w
     weights = kernel_h * inputs * outputs
 
     def patch(rows: int, across: int) -> Patch:
         patches = batch * math.ceil(used_h / rows) * math.ceil(used_w / (4 * across))
-        groups, cells = math.ceil(patches / lanes), rows * across
+        groups = math.ceil(patches / lanes)
+        cells = rows * across
         windows = 4 * cells // (pool_h * pool_w)
         read = (rows + kernel_h - 1) * math.ceil((4 * across + 2) * inputs / lanes) * lanes
         written = rows // pool_h * math.ceil(4 * across // pool_w * outputs / lanes) * lanes

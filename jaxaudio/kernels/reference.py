@@ -12,6 +12,7 @@ def conv_pool(
     pool: tuple[int, int],
     relu: bool,
 ) -> Float[Array, "batch pooled_h pooled_w outputs"]:
+    """Returns the pooled convolution, computed by XLA's own convolution and pooling."""
     y = jax.lax.conv_general_dilated(
         x, w, (1, 1), "VALID", dimension_numbers=("NHWC", "HWIO", "NHWC")
     )
