@@ -28,13 +28,19 @@ class Bank(NamedTuple):
 
 
 def match_gaussians(window_sd: float, band_sd: Any) -> tuple[Any, Any]:
-    """The SDs of the filter and its average, in samples. `band_sd` is in radians a sample."""
+    """Returns the SDs, in samples, of the filter and the average that equal a Gaussian mel band.
+
+    `window_sd` is in samples, and `band_sd` is in radians a sample.
+    """
     filter_sd = (window_sd**-2 + 2 * band_sd**2) ** -0.5
     return filter_sd, ((window_sd**2 - filter_sd**2) / 2) ** 0.5
 
 
 def match_mel(edges_hz: Float[np.ndarray, " edges"], *, sample_rate: int, n_fft: int) -> Bank:
-    """The bank for a Hann window and triangular bands, each taken as the Gaussian of its spread."""
+    """Returns the bank that stands in for a Hann window and triangular bands between the edges.
+
+    The window and each band are taken as the Gaussian of the same spread.
+    """
     corners = np.stack([edges_hz[:-2], edges_hz[1:-1], edges_hz[2:]])
     per_hz = 2 * np.pi / sample_rate
     filter_sd, average_sd = match_gaussians(_HANN_SD * n_fft, per_hz * corners.std(axis=0) / 2)
@@ -44,7 +50,7 @@ def match_mel(edges_hz: Float[np.ndarray, " edges"], *, sample_rate: int, n_fft:
 def power(
     wave: Float[Array, " samples"], bank: Bank, *, like: Bank, sample_rate: int, hop: int
 ) -> Float[Array, "frames bands"]:
-    """Each band's averaged power per hertz, at every `hop`-th sample.
+    """Returns each band's averaged power per hertz, at every `hop`-th sample.
 
     A band is cut from the clip's spectrum, so it is computed at the low rate that its width needs.
 
@@ -52,7 +58,8 @@ def power(
         like: A bank in NumPy, with rising bandwidths, which fixes those rates. `bank` may be
             traced, with any centres, and widths and averages up to `MOST_GROWTH` times as large.
     """
-    frames, most = 1 + len(wave) // hop, _REACH * MOST_GROWTH
+    frames = 1 + len(wave) // hop
+    most = _REACH * MOST_GROWTH
     reach = math.ceil(most * like.averaging_s.max() * sample_rate / hop)
     ringing = most * sample_rate / (2 * np.pi * like.bandwidth_hz.min())
     padded = next_fast_len(frames + math.ceil(ringing / hop) + reach, real=True)
@@ -65,19 +72,18 @@ def power(
     def band(centre_hz: Array, bandwidth_hz: Array, averaging_s: Array, fine: int) -> Array:
         size = padded * fine
         first = jnp.round(centre_hz * per_hz).astype(int) - size // 2
-        gain = jnp.exp(
-            -0.5 * (((first + jnp.arange(size)) / per_hz - centre_hz) / bandwidth_hz) ** 2
-        )
+        hz = (first + jnp.arange(size)) / per_hz
+        gain = jnp.exp(-0.5 * ((hz - centre_hz) / bandwidth_hz) ** 2)
         gain *= fine / hop / jnp.sqrt(math.sqrt(math.pi) * bandwidth_hz)
-        output = jnp.fft.ifft(jax.lax.dynamic_slice(spectrum, [margin + first], [size]) * gain)
+        cut = jax.lax.dynamic_slice(spectrum, [margin + first], [size])
+        output = jnp.fft.ifft(cut * gain)
         energy = (output.real**2 + output.imag**2).reshape(padded, fine)
         # One product weighs every frame's samples for all the frames that they reach.
         lags = np.arange(-reach, reach + 1)
         seconds = (lags + np.arange(fine)[:, None] / fine) * hop / sample_rate
         weights = jax.nn.softmax(-0.5 * (seconds / averaging_s) ** 2, axis=(0, 1))
-        shares = jnp.pad(
-            jnp.matmul(weights.T, energy.T, precision="highest"), ((0, 0), (reach, 0)), "wrap"
-        )
+        shares = jnp.matmul(weights.T, energy.T, precision="highest")
+        shares = jnp.pad(shares, ((0, 0), (reach, 0)), "wrap")
         return functools.reduce(jnp.add, (shares[i, i : i + frames] for i in range(len(lags))))
 
     parts = []

@@ -12,14 +12,21 @@ from jaxtyping import Array, Complex, Float, Inexact, Int
 def analysis(
     signal: Inexact[Array, " samples"], window: Float[Array, " size"], *, hop: int, bins: int
 ) -> Complex[Array, "frames bins"]:
-    """Frame n starts at sample `n * hop` and wraps around. Phases count from its start."""
-    return jnp.fft.fft(signal[_covered(len(signal), len(window), hop, bins)] * window, bins)
+    """Returns the Gabor coefficients of a periodic signal.
+
+    Frame n starts at sample `n * hop` and wraps around. Phases count from its start.
+    """
+    covered = _covered(len(signal), len(window), hop, bins)
+    return jnp.fft.fft(signal[covered] * window, bins)
 
 
 def synthesis(
     coefficients: Complex[Array, "frames bins"], window: Float[Array, " size"], *, hop: int
 ) -> Complex[Array, " samples"]:
-    """The adjoint of `analysis`. With the `dual` window, it is the inverse."""
+    """Returns the signal that the adjoint of `analysis` makes from the coefficients.
+
+    With the `dual` window, this is the inverse of `analysis`.
+    """
     frames, bins = coefficients.shape
     pieces = bins * jnp.fft.ifft(coefficients)[:, : len(window)] * window
     covered = _covered(frames * hop, len(window), hop, bins)
@@ -27,18 +34,18 @@ def synthesis(
 
 
 def bounds(window: Float[Array, " size"], *, hop: int, bins: int) -> tuple[Array, Array]:
-    """The least and the most by which `analysis` multiplies a signal's energy."""
+    """Returns the least and the most by which `analysis` multiplies a signal's energy."""
     operator = _operator(window, hop, bins)
     return operator.min(), operator.max()
 
 
 def dual(window: Float[Array, " size"], *, hop: int, bins: int) -> Float[Array, " size"]:
-    """The canonical dual: of all windows that invert this one, that with the least energy."""
+    """Returns the canonical dual: of all windows that invert this one, that of least energy."""
     return window / _invertible(window, hop, bins)
 
 
 def tight(window: Float[Array, " size"], *, hop: int, bins: int) -> Float[Array, " size"]:
-    """The nearest window that keeps every signal's energy, and so is its own dual."""
+    """Returns the nearest window that keeps every signal's energy, and so is its own dual."""
     return window / jnp.sqrt(_invertible(window, hop, bins))
 
 
@@ -46,7 +53,9 @@ def _operator(window: Float[Array, " size"], hop: int, bins: int) -> Float[Array
     """One period of the frame operator's diagonal."""
     if len(window) > bins:
         raise ValueError(f"bins is {bins}, less than the window's {len(window)}. Raise bins.")
-    return bins * jnp.pad(window**2, (0, -len(window) % hop)).reshape(-1, hop).sum(axis=0)
+    to_whole_hops = -len(window) % hop
+    energy = jnp.pad(window**2, (0, to_whole_hops))
+    return bins * energy.reshape(-1, hop).sum(axis=0)
 
 
 def _invertible(window: Float[Array, " size"], hop: int, bins: int) -> Float[Array, " size"]:

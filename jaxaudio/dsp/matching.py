@@ -18,25 +18,32 @@ Spreading = Complex[Array, "L L"]  # By lag, then by frequency shift.
 
 
 def mel_form(window: Inexact[Array, " L"], weights: Real) -> Spreading:
+    """Returns the spreading function of the quadratic form that gives one mel band."""
     return _ambiguity(window) * (len(weights) * jnp.fft.ifft(weights))[:, None]
 
 
 def filter_form(taps: Inexact[Array, " L"], average: Real) -> Spreading:
+    """Returns the spreading function of the quadratic form that gives one averaged filter."""
     return _ambiguity(_reflected(taps)) * jnp.fft.fft(average)
 
 
 def error_bound(difference: Spreading) -> Float[Array, ""]:
-    """`|MS - FB|` is at most this times the signal's energy, for `mel_form - filter_form`."""
+    """Returns a bound on `|MS - FB|` per unit of energy, given `mel_form - filter_form`."""
     return jnp.linalg.norm(difference) / len(difference) ** 0.5
 
 
 def error_matrix(difference: Spreading) -> Complex[Array, "L L"]:
-    """H, such that `MS(0) - FB(0) = conj(f) @ H @ f`. Its largest eigenvalue is the exact bound."""
-    return jnp.fft.ifft(difference)[_lags(len(difference)).T, jnp.arange(len(difference))[:, None]]
+    """Returns the matrix H for which `MS(0) - FB(0) = conj(f) @ H @ f`.
+
+    Its largest eigenvalue is the exact bound.
+    """
+    length = len(difference)
+    by_lag_and_time = jnp.fft.ifft(difference)
+    return by_lag_and_time[_lags(length).T, jnp.arange(length)[:, None]]
 
 
 def design(window: Real, weights: Real) -> tuple[Complex[Array, " L"], Real]:
-    """The filter that matches the band on every pure tone, and the least-squares average for it.
+    """Returns the filter that matches the band on every pure tone, and its least-squares average.
 
     The average has negative lobes, so clamp the result before taking a logarithm.
     """

@@ -50,11 +50,11 @@ class Frame:
 
     @property
     def bounds(self) -> tuple[float, float]:
-        """The least and the most by which `analysis` multiplies a signal's energy."""
+        """Returns the least and the most by which `analysis` multiplies a signal's energy."""
         return float(self.operator.min()), float(self.operator.max())
 
     def tight(self) -> "Frame":
-        """The nearest frame that keeps every signal's energy."""
+        """Returns the nearest frame that keeps every signal's energy."""
         root = np.sqrt(self.operator)
         blocks = [b._replace(windows=b.windows / root[b.bins]) for b in self.blocks]
         return dataclasses.replace(self, blocks=blocks, operator=np.ones_like(root))
@@ -63,19 +63,27 @@ class Frame:
 def constant_q_bands(
     *, sample_rate: int, low_hz: float, high_hz: float | None = None, bins_per_octave: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Geometric centres below `high_hz`, and widths that reach from one neighbour to the other."""
+    """Returns the centres and widths, in hertz, of geometrically spaced bands below `high_hz`.
+
+    Each width reaches from one neighbour's centre to the other's.
+    """
     high_hz = spectral.top_hz(sample_rate, low_hz, high_hz)
     if low_hz <= 0:
         raise ValueError(f"low_hz is {low_hz:g}, where there are no octaves. Raise low_hz.")
     step = 2 ** (1 / bins_per_octave)
-    centres = low_hz * step ** np.arange(math.ceil(math.log(high_hz / low_hz, step) - 1e-9))
+    steps = math.log(high_hz / low_hz, step)
+    count = math.ceil(steps - 1e-9)  # Rounding must not add a band at `high_hz` itself.
+    centres = low_hz * step ** np.arange(count)
     return centres, centres * (step - 1 / step)
 
 
 def mel_bands(
     *, sample_rate: int, bands: int, low_hz: float = 0.0, high_hz: float | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Centres evenly spaced in mels, and widths that reach from one neighbour to the other."""
+    """Returns the centres and widths, in hertz, of bands that are evenly spaced in mels.
+
+    Each width reaches from one neighbour's centre to the other's.
+    """
     edges = spectral.mel_edges(bands, low_hz, spectral.top_hz(sample_rate, low_hz, high_hz))
     return edges[1:-1], edges[2:] - edges[:-2]
 
@@ -90,7 +98,7 @@ def frame(
     matrix: bool = False,
     size: int | None = None,
 ) -> Frame:
-    """Hann windows at rising centres, with one more band at each end to cover the rest.
+    """Returns a frame of Hann windows at rising centres, and a band at each end for the rest.
 
     Args:
         real: Whether signals are real, so that negative frequencies need no bands.
@@ -104,7 +112,8 @@ def frame(
         )
     centres = np.r_[0, centres_hz, sample_rate / 2]
     widths = np.r_[2 * centres_hz[0], widths_hz, sample_rate - 2 * centres_hz[-1]]
-    counts = np.r_[1, np.full(len(centres_hz), 1 + real), 1]
+    inner_count = 2 if real else 1
+    counts = np.r_[1, np.full(len(centres_hz), inner_count), 1]
     if not real:
         centres, widths = np.r_[centres, -centres_hz], np.r_[widths, widths_hz]
         counts = np.ones(len(centres), int)
@@ -113,7 +122,7 @@ def frame(
     needed = np.ceil(spans).astype(int)
     if size is not None and size < needed.max():
         raise ValueError(f"size is {size}, but a band covers {needed.max()} bins. Raise size.")
-    sizes = 2 ** np.ceil(np.log2(needed)).astype(int)
+    sizes = _next_power_of_two(needed)
     if matrix or size:
         sizes[:] = size or next_fast_len(int(needed.max()))
     blocks = _blocks(samples, at, spans, sizes)
@@ -130,7 +139,7 @@ def frame(
 
 
 def analysis(signal: Inexact[Array, " samples"], frame: Frame) -> list[Complex[Array, "..."]]:
-    """For each of the frame's blocks, its coefficients [bands, size], spread evenly in time."""
+    """Returns one array of coefficients [bands, size] for each block, spread evenly in time."""
     if len(signal) != len(frame.operator) or (frame.real and jnp.iscomplexobj(signal)):
         raise ValueError("The frame is for other signals. Check its samples and real.")
     spectrum = jnp.fft.fft(signal)
@@ -138,7 +147,7 @@ def analysis(signal: Inexact[Array, " samples"], frame: Frame) -> list[Complex[A
 
 
 def synthesis(coefficients: Sequence[Array], frame: Frame) -> Inexact[Array, " samples"]:
-    """The inverse of `analysis`, by the canonical dual frame."""
+    """Returns the signal that has these coefficients, found by the canonical dual frame."""
     samples = len(frame.operator)
     spectrum = jnp.zeros(samples, coefficients[0].dtype)
     for values, block in zip(coefficients, frame.blocks, strict=True):
@@ -157,7 +166,7 @@ def spectrogram(
     sample_rate: int,
     hop: int,
 ) -> Float[Array, "frames bands"]:
-    """Each band's mean power around every `hop`-th sample. A sine of amplitude 1 gives 1.
+    """Returns each band's mean power around every `hop`-th sample. A unit sine gives 1.
 
     A wide band is computed more finely and then averaged, so no click falls between two frames.
     """
@@ -167,9 +176,10 @@ def spectrogram(
     padded = next_fast_len(frames + math.ceil(ringing / hop), real=True)
     samples = padded * hop
     at, spans = _in_bins(centres_hz, widths_hz, samples, sample_rate)
-    sizes = padded * 2 ** np.ceil(np.log2(np.maximum(spans / padded, 1))).astype(int)
+    sizes = padded * _next_power_of_two(np.maximum(spans / padded, 1))
 
-    spectrum, parts = jnp.fft.rfft(wave, samples), []
+    spectrum = jnp.fft.rfft(wave, samples)
+    parts = []
     blocks = _blocks(samples, at, spans, sizes)
     for _, bins, windows in blocks:
         fine = bins.shape[1] // padded
@@ -177,16 +187,22 @@ def spectrogram(
         delay = np.exp(-2j * np.pi * np.fft.fftfreq(bins.shape[1]) * (fine - 1) / 2)
         gains = windows * (bins < len(spectrum)) * delay * 2 * bins.shape[1] / samples
         band = jnp.fft.ifft(spectrum[np.minimum(bins, len(spectrum) - 1)] * gains)
-        parts.append((band.real**2 + band.imag**2).reshape(len(bins), padded, fine).mean(axis=2))
+        energy = band.real**2 + band.imag**2
+        parts.append(energy.reshape(len(bins), padded, fine).mean(axis=2))
     order = np.argsort(np.concatenate([block.bands for block in blocks]))
     return jnp.concatenate(parts)[order, :frames].T
+
+
+def _next_power_of_two(values: np.ndarray) -> np.ndarray:
+    return 2 ** np.ceil(np.log2(values)).astype(int)
 
 
 def _in_bins(
     centres_hz: np.ndarray, widths_hz: np.ndarray, samples: int, sample_rate: int
 ) -> tuple[np.ndarray, np.ndarray]:
     per_hz = samples / sample_rate
-    return centres_hz * per_hz, np.minimum(np.maximum(widths_hz * per_hz, _LEAST_BINS), samples)
+    spans = np.minimum(np.maximum(widths_hz * per_hz, _LEAST_BINS), samples)
+    return centres_hz * per_hz, spans
 
 
 def _blocks(samples: int, centres: np.ndarray, spans: np.ndarray, sizes: np.ndarray) -> list[Block]:

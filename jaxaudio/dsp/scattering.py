@@ -24,7 +24,7 @@ class Outputs(NamedTuple):
 def layer(
     signal: Float[Array, "samples *channels"], window: Float[np.ndarray, " size"], hop: int
 ) -> Float[Array, "frames *channels bins"]:
-    """The modulus of each channel's Gabor transform, without padding."""
+    """Returns the modulus of each channel's Gabor transform, without padding."""
     frames = jnp.moveaxis(spectral.frames(signal, len(window), hop), 1, -1)
     spectrum = jnp.fft.rfft(frames * window)
     return spectral.root(spectrum.real**2 + spectrum.imag**2)
@@ -40,7 +40,7 @@ def scatter(
     second_average: int,
     bands: Float[np.ndarray, "bins bands"] | None = None,
 ) -> Outputs:
-    """Two layers with Hann windows of unit sum.
+    """Returns the three outputs of two layers of scattering, with Hann windows of unit sum.
 
     Args:
         second_window: In frames of the first layer, which is also smoothed over so many.

@@ -21,7 +21,7 @@ _TAPS = range(-2, 4)  # Around a point between samples 0 and 1.
 def phase_vocoder(
     spectrum: Complex[Array, "given bins"], rate: ScalarLike, *, frames: int
 ) -> Complex[Array, "{frames} bins"]:
-    """The first `frames` frames of the STFT of the same sound, played `rate` times as fast."""
+    """Returns the first `frames` frames of the STFT of the sound, played `rate` times as fast."""
     spectrum = jnp.pad(spectrum, ((0, 2), (0, 0)))  # Silence follows the end.
     magnitude = jnp.sqrt(spectrum.real**2 + spectrum.imag**2)
     # Phases are kept as unit complex numbers, so adding two is a product, with no trigonometry.
@@ -38,7 +38,7 @@ def phase_vocoder(
 def time_stretch(
     wave: Float[Array, " samples"], rate: ScalarLike, *, n_fft: int = 2048
 ) -> Float[Array, " samples"]:
-    """Plays `wave` `rate` times as fast, at the same pitch."""
+    """Returns `wave` played `rate` times as fast, at the same pitch and in as many samples."""
     hop = n_fft // _OVERLAP
     spectrum, present = _stretched(wave, rate, n_fft, len(wave))
     result = spectral.istft(spectrum, hop=hop, present=present)[: len(wave)]
@@ -48,7 +48,11 @@ def time_stretch(
 def pitch_shift(
     wave: Float[Array, " samples"], semitones: ScalarLike, *, highest: float, n_fft: int = 2048
 ) -> Float[Array, " samples"]:
-    """Raises `wave` by `semitones`, at most `highest`: stretches it, then reads it faster."""
+    """Returns `wave` raised by `semitones`, at the same speed.
+
+    It is stretched and then read faster. `semitones` must not exceed `highest`, which is static
+    because it sets the length of the stretched signal.
+    """
     factor = 2 ** (jnp.asarray(semitones) / 12)
     longest = math.ceil(len(wave) * 2 ** (highest / 12))
     spectrum, present = _stretched(wave, 1 / factor, n_fft, longest)
@@ -72,7 +76,9 @@ def _stretched(wave: Array, rate: ScalarLike, n_fft: int, samples: int) -> tuple
     hop = n_fft // _OVERLAP
     spectrum = spectral.stft(wave, n_fft=n_fft, hop=hop)
     frames = math.ceil(samples / hop) + _OVERLAP // 2
-    return phase_vocoder(spectrum, rate, frames=frames), _times(frames, rate) < len(spectrum)
+    stretched = phase_vocoder(spectrum, rate, frames=frames)
+    present = _times(frames, rate) < len(spectrum)
+    return stretched, present
 
 
 def _double_rate(wave: Float[Array, " n"]) -> Float[Array, " 2*n"]:
@@ -90,7 +96,8 @@ def _interpolate(wave: Float[Array, " n"], step: Array, count: int) -> Float[Arr
     coarse = block * (1024 * step % 1)
     fine = coarse - jnp.floor(coarse) + rest * step
     index = block * (1024 * step).astype(int) + coarse.astype(int) + fine.astype(int)
-    offset, result = fine - jnp.floor(fine), jnp.zeros(count)
+    offset = fine - jnp.floor(fine)
+    result = jnp.zeros(count)
     for tap in _TAPS:
         samples = wave.at[index + tap].get(mode="clip", wrap_negative_indices=False)
         result += samples * math.prod((offset - k) / (tap - k) for k in _TAPS if k != tap)

@@ -56,3 +56,14 @@ def test_a_range_of_mel_bands_matches_librosa():
         sample_rate=16_000, n_fft=512, bands=20, low_hz=1500.0, high_hz=6000.0
     )
     np.testing.assert_allclose(found, want, atol=1e-8)
+
+
+def test_istft_inverts_stft_with_every_frame_by_default():
+    wave = jnp.asarray(np.random.default_rng(0).standard_normal(1001), jnp.float32)
+    got = spectral.istft(spectral.stft(wave, n_fft=128, hop=32), hop=32)
+    np.testing.assert_allclose(got[: len(wave)], wave, rtol=0, atol=1e-5)
+
+
+def test_istft_refuses_a_hop_that_does_not_divide_the_window():
+    with pytest.raises(ValueError, match="does not divide"):
+        spectral.istft(jnp.ones((5, 65), jnp.complex64), hop=48)
