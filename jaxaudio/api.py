@@ -11,18 +11,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from ml_collections import ConfigDict, FrozenConfigDict
 
-from jaxaudio import config as configs
 from jaxaudio.data import audio, inventory, lookup, paths
 from jaxaudio.data.dataset import Corpus
 from jaxaudio.predict import batch, detect, ensemble, evaluation, formats, stream
 from jaxaudio.predict import saliency as masking
 from jaxaudio.predict.ensemble import Ensemble
 from jaxaudio.report import page, summary
-from jaxaudio.storage import claims, files
-from jaxaudio.train import devices, fit, job
+from jaxaudio.run import config as configs
+from jaxaudio.run import fit, job, process
+from jaxaudio.storage import claims, files, studies
+from jaxaudio.studies import Setting, Study, catalogue, conduct, findings
 
-__all__ = ["embed", "evaluate", "load_data", "load_run", "predict", "saliency", "train"]
+__all__ = ["embed", "evaluate", "load_data", "load_run", "predict", "saliency", "study", "train"]
 
 Where = str | os.PathLike[str]
 
@@ -30,7 +32,7 @@ Where = str | os.PathLike[str]
 def load_data(
     data: Where | None = None, source: Where | None = None, read_as: str | None = None
 ) -> Corpus:
-    """Any DATA that the commands take. It has a data frame of `clips`, and `notes`."""
+    """Returns any DATA that the commands take. It has a data frame of `clips`, and `notes`."""
     folder, copy = (None if path is None else Path(path) for path in (data, source))
     return Corpus(lookup.listing(folder, copy, read_as))
 
@@ -38,29 +40,55 @@ def load_data(
 def train(
     data: Corpus | Where,
     workdir: Where,
-    config: str = "default",
+    config: str | ConfigDict = "default",
     overrides: Mapping[str, Any] | None = None,
 ) -> Ensemble:
-    """As `jaxaudio train`, report included. `overrides` are by dotted key."""
-    devices.set_up()
+    """Does what `jaxaudio train` does, report included, and returns the trained run.
+
+    `overrides` are by dotted key. Both they and the config may hold objects (docs/extending.md).
+    """
+    process.set_up()
     run = fit.fit(job.prepare(configs.load(config, overrides), _corpus(data)), Path(workdir))
     files.write(Path(workdir, claims.REPORT), page.run(run, summary.summarize(run)).encode())
     return load_run(workdir)
 
 
+def study(
+    study: str | Study | Callable[[Setting], Study],
+    data: Corpus | Where,
+    workdir: Where,
+    config: str | ConfigDict = "thesis_raw",
+    overrides: Mapping[str, Any] | None = None,
+    size: str = "laptop",
+) -> tuple[studies.Findings, FrozenConfigDict | None]:
+    """Does what `jaxaudio study` does. Returns its tables, and the winner's config for `train`.
+
+    A cell that fails has its reason in the column `error` of the table `cells`.
+    """
+    process.set_up()
+    folder = Path(workdir)
+    plan = catalogue.plan(study, _corpus(data), size=size, recipe=config, overrides=overrides or {})
+    with conduct.claim(plan, folder):
+        best = findings.winner(conduct.run(plan, folder, {}, say=lambda _: None))
+        found = studies.read(folder)
+        files.write(folder / claims.REPORT, page.studies(found).encode())
+    own = next(each for each in found if each.manifest["name"] == plan.name)
+    return own, conduct.on_all_clips(best.config) if best and best.config else None
+
+
 def load_run(
     workdir: Where, networks: int | None = None, trust: Iterable[str] | str = ()
 ) -> Ensemble:
-    """Its `run` has the tables `results`, `predictions`, `history`, `splits` and `data`.
+    """Opens a finished run. Its `run` has the tables `results`, `history` and the others.
 
     `trust` is as the commands' --trust.
     """
-    devices.set_up()
+    process.set_up()
     return ensemble.load(Path(workdir), networks, [trust] if isinstance(trust, str) else [*trust])
 
 
 def predict(model: Ensemble, recordings: Where | Iterable[Where], **options: Any) -> pd.DataFrame:
-    """The rows of `jaxaudio predict`. `options` are the fields of `detect.Options`."""
+    """Returns the rows of `jaxaudio predict`. `options` are the fields of `detect.Options`."""
     chosen = detect.Options(**options)
 
     def rows(file: Path, sound: audio.Sound) -> pd.DataFrame:
@@ -77,7 +105,7 @@ def embed(
     hop_s: float | None = None,
     channel: int | None = None,
 ) -> pd.DataFrame:
-    """What the first network's last layer is given, indexed by `path`, `start_s` and `end_s`."""
+    """Returns what the first network's last layer is given, for each window of the recordings."""
     hop_s = detect.Options(hop_s=hop_s).hop(model)
 
     def rows(file: Path, sound: audio.Sound) -> pd.DataFrame:
@@ -96,7 +124,7 @@ def embed(
 def evaluate(
     model: Ensemble, data: Corpus | Where, channel: int | None = None
 ) -> evaluation.Evaluation:
-    """As `jaxaudio evaluate`."""
+    """Scores a run on other labelled data, as `jaxaudio evaluate` does."""
     return evaluation.evaluate(model, _corpus(data), channel)
 
 
@@ -107,7 +135,7 @@ def saliency(
     label: str | None = None,
     channel: int | None = None,
 ) -> pd.DataFrame:
-    """The evidence for a label in one window, by seconds (rows) and hertz (columns)."""
+    """Returns the evidence for a label in one window, by seconds (rows) and hertz (columns)."""
     found = masking.explain(model, stream.window(model, Path(recording), start_s, channel), label)
     seconds, hertz = ((edges[1:] + edges[:-1]) / 2 for edges in (found.edges_s, found.edges_hz))
     return pd.DataFrame(

@@ -12,7 +12,7 @@ B = TypeVar("B")
 
 
 def each(function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
-    """`map`, in order. Unlike an executor's, it reads only a few items ahead of its caller."""
+    """Maps on all cores, in order. Unlike an executor, it reads only a few items ahead."""
     cores = joblib.cpu_count()
     pending: collections.deque[Future[B]] = collections.deque()
     with ThreadPoolExecutor(cores) as pool:

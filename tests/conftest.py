@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from tests import networks
+from tests import stand_ins
 
 jax.config.update("jax_num_cpu_devices", 2)
 jax.config.update("jax_default_matmul_precision", "highest")  # A GPU's default has fewer bits.
@@ -19,6 +19,14 @@ os.environ["XDG_CONFIG_HOME"] = tempfile.mkdtemp()  # Where the code that a user
 # To show that a test of learning does not rest on a lucky seed (docs/development.md).
 if shift := int(os.environ.get("JAXAUDIO_TEST_SEED", 0)):
     jax.random.PRNGKey = lambda seed, make=jax.random.PRNGKey: make(seed + 1000 * shift)
+
+
+@pytest.fixture
+def quick_compiling():
+    """For programs that run so briefly that optimising them would only cost time."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture(scope="session")
@@ -51,5 +59,5 @@ def write_tones():
 def hub(tmp_path_factory, monkeypatch):
     """Stands in for Hugging Face, with a tiny network that takes what Perch does."""
     file = tmp_path_factory.getbasetemp() / "hub/snapshots" / ("a" * 40) / "perch_v2.onnx"
-    networks.write_onnx(file, 160_000)
+    stand_ins.write_onnx(file, 160_000)
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", lambda *_, **__: str(file))

@@ -14,13 +14,7 @@ PAGE = (Path(__file__).parents[1] / "docs/library.md").read_text("utf-8")
 FRONT_END, TRAINING, FORWARD_MODE = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 
 
-@pytest.fixture(autouse=True)
-def quick_compilation():
-    """The examples are so small that optimising them takes longer than running them."""
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", before)
+pytestmark = pytest.mark.usefixtures("quick_compiling")
 
 
 def run(example):

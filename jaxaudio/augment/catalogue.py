@@ -27,5 +27,7 @@ _OF_THE_THESIS = ("time", "pitch", "uniform", "gaussian", "snr")
 FUNCTIONS = {section["function"] for section in SECTIONS.values()} | {
     f"jaxaudio.augment.waveform:{name}" for name in _OF_THE_THESIS
 }
+# The amounts of these two set the shapes of arrays. Those of the others may be traced.
+TAKE_ARRAYS = FUNCTIONS - {f"jaxaudio.augment.waveform:{name}" for name in ("pitch", "excerpt")}
 # What any section may have, and the policy reads instead of its function.
 COMMON = {"probability": float, "classes": str, "on": str, "mixes": bool}

@@ -9,15 +9,16 @@ import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxaudio.augment import waveform
+from jaxaudio.augment.waveform import Amount
 
 Image = Float[Array, "frames bands channels"]
 _SOUNDING = 2.0  # A frame has sound if its peak is within this of the image's.
 
 
 def crop(
-    key: PRNGKeyArray, x: Image, *, low: float, high: float, sample_rate: int, frames: int
+    key: PRNGKeyArray, x: Image, *, low: Amount, high: Amount, sample_rate: int, frames: int
 ) -> Float[Array, "kept bands channels"]:
-    """At most `frames` frames from about a random moment with sound. The amount is their speed."""
+    """Keeps at most `frames` frames about a random moment with sound. The amount is their speed."""
     if frames < 1:
         raise ValueError("a crop must have a frame or more")
     speed_key, place_key = jax.random.split(key)
@@ -32,15 +33,17 @@ def crop(
     return x[before] * (1 - share) + x[jnp.minimum(before + 1, len(x) - 1)] * share
 
 
-def shift_bands(key: PRNGKeyArray, x: Image, *, low: float, high: float, sample_rate: int) -> Image:
+def shift_bands(
+    key: PRNGKeyArray, x: Image, *, low: Amount, high: Amount, sample_rate: int
+) -> Image:
     """Moves the image up by the amount, in bands. The band at the edge repeats."""
     bands = jnp.arange(x.shape[1])
     places = jnp.clip(bands - jax.random.uniform(key, (), minval=low, maxval=high), 0, bands[-1])
     return jnp.einsum("gf,tfc->tgc", jnp.maximum(1 - jnp.abs(places[:, None] - bands), 0), x)
 
 
-def equalize(key: PRNGKeyArray, x: Image, *, low: float, high: float, sample_rate: int) -> Image:
-    """Another microphone and distance: a level and three cosines over the bands, each an amount.
+def equalize(key: PRNGKeyArray, x: Image, *, low: Amount, high: Amount, sample_rate: int) -> Image:
+    """Imitates another microphone: adds a level and three cosines over the bands, each an amount.
 
     Only the first channel is a level.
     """
@@ -49,24 +52,24 @@ def equalize(key: PRNGKeyArray, x: Image, *, low: float, high: float, sample_rat
     return x + curve[:, None] * (jnp.arange(x.shape[2]) == 0)
 
 
-def floor(key: PRNGKeyArray, x: Image, *, low: float, high: float, sample_rate: int) -> Image:
+def floor(key: PRNGKeyArray, x: Image, *, low: Amount, high: Amount, sample_rate: int) -> Image:
     """Raises all that is below the amount to it, as a noisier place would hide the faint parts."""
     return jnp.maximum(x, jax.random.uniform(key, (), minval=low, maxval=high))
 
 
-def mask_time(key: PRNGKeyArray, x: Image, *, low: float, high: float, sample_rate: int) -> Image:
+def mask_time(key: PRNGKeyArray, x: Image, *, low: Amount, high: Amount, sample_rate: int) -> Image:
     """Zeroes a run of frames. The amount is its share of them."""
     return jnp.where(_run(key, len(x), low, high)[:, None, None], 0, x)
 
 
-def mask_bands(key: PRNGKeyArray, x: Image, *, low: float, high: float, sample_rate: int) -> Image:
+def mask_bands(
+    key: PRNGKeyArray, x: Image, *, low: Amount, high: Amount, sample_rate: int
+) -> Image:
     """Zeroes a run of bands. The amount is its share of them."""
     return jnp.where(_run(key, x.shape[1], low, high)[:, None], 0, x)
 
 
-def _run(key: PRNGKeyArray, size: int, low: float, high: float) -> Array:
-    if not 0 <= low <= high <= 1:
-        raise ValueError("a share must be between 0 and 1")
+def _run(key: PRNGKeyArray, size: int, low: Amount, high: Amount) -> Array:
     middle, draw = jax.random.uniform(key, (2,))
     # A mask, not a slice: traced bounds cannot set a shape.
     return jnp.abs((jnp.arange(size) + 0.5) / size - middle) < (low + draw * (high - low)) / 2

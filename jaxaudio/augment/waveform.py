@@ -13,9 +13,11 @@ from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from jaxaudio.dsp import vocoder
 
 Wave = Float[Array, " samples"]
+# It is an array if it differs between the replicas of one program.
+Amount = float | np.floating | Float[Array, ""] | Float[np.ndarray, ""]
 
 
-def time(key: PRNGKeyArray, wave: Wave, *, low: float, high: float, sample_rate: int) -> Wave:
+def time(key: PRNGKeyArray, wave: Wave, *, low: Amount, high: Amount, sample_rate: int) -> Wave:
     """Plays the clip faster or slower at the same pitch. The amount multiplies the speed."""
     return vocoder.time_stretch(wave, draw_speed(key, low, high), n_fft=window(sample_rate))
 
@@ -29,7 +31,7 @@ def pitch(key: PRNGKeyArray, wave: Wave, *, low: float, high: float, sample_rate
 
 
 def uniform(
-    key: PRNGKeyArray, wave: Wave, *, low: float, high: float, sample_rate: int, unit: float = 1.0
+    key: PRNGKeyArray, wave: Wave, *, low: Amount, high: Amount, sample_rate: int, unit: float = 1.0
 ) -> Wave:
     """Adds noise that is uniform from 0 to the amount, counted in `unit`s of full scale."""
     level, key = _amount(key, low, high)
@@ -37,30 +39,30 @@ def uniform(
 
 
 def gaussian(
-    key: PRNGKeyArray, wave: Wave, *, low: float, high: float, sample_rate: int, unit: float = 1.0
+    key: PRNGKeyArray, wave: Wave, *, low: Amount, high: Amount, sample_rate: int, unit: float = 1.0
 ) -> Wave:
     """Adds white noise whose SD is the amount, counted in `unit`s of full scale."""
     level, key = _amount(key, low, high)
     return wave + level * unit * jax.random.normal(key, wave.shape)
 
 
-def snr(key: PRNGKeyArray, wave: Wave, *, low: float, high: float, sample_rate: int) -> Wave:
+def snr(key: PRNGKeyArray, wave: Wave, *, low: Amount, high: Amount, sample_rate: int) -> Wave:
     """Adds white noise that is weaker than the sound by the amount, in decibels."""
     db, key = _amount(key, low, high)
     return wave + jnp.sqrt(power(wave)) * 10 ** (-db / 20) * jax.random.normal(key, wave.shape)
 
 
-def gain(key: PRNGKeyArray, wave: Wave, *, low: float, high: float, sample_rate: int) -> Wave:
+def gain(key: PRNGKeyArray, wave: Wave, *, low: Amount, high: Amount, sample_rate: int) -> Wave:
     """Makes the clip louder by the amount, in decibels."""
     return wave * 10 ** (_amount(key, low, high)[0] / 20)
 
 
-def shift(key: PRNGKeyArray, wave: Wave, *, low: float, high: float, sample_rate: int) -> Wave:
+def shift(key: PRNGKeyArray, wave: Wave, *, low: Amount, high: Amount, sample_rate: int) -> Wave:
     """Delays the clip by the amount, as a share of its length. Its end comes round to the start."""
     return jnp.roll(wave, jnp.round(_amount(key, low, high)[0] * len(wave)).astype(int))
 
 
-def speed(key: PRNGKeyArray, wave: Wave, *, low: float, high: float, sample_rate: int) -> Wave:
+def speed(key: PRNGKeyArray, wave: Wave, *, low: Amount, high: Amount, sample_rate: int) -> Wave:
     """Plays the clip like a tape, so that pitch rises with speed. The amount multiplies both."""
     places = jnp.arange(len(wave)) * draw_speed(key, low, high)
     return jax.scipy.ndimage.map_coordinates(wave, [places], order=1)
@@ -84,8 +86,8 @@ def background(
     key: PRNGKeyArray,
     wave: Wave,
     *,
-    low: float,
-    high: float,
+    low: Amount,
+    high: Amount,
     sample_rate: int,
     sounds: Float[Array | np.ndarray, "sounds length"],
 ) -> Wave:
@@ -97,32 +99,30 @@ def background(
 
 
 def power(wave: Wave) -> Float[Array, ""]:
-    """Neither padding nor a recorder's constant offset is sound."""
+    """Returns a wave's power, without its padding or a recorder's constant offset."""
     sounding = wave != 0
     return jnp.where(sounding.any(), wave.var(where=sounding), 0)
 
 
-def draw_speed(key: PRNGKeyArray, low: float, high: float) -> Float[Array, ""]:
-    """By ratio, so that 2/3 and 3/2 are equally far from 1."""
-    if not 0.1 <= low <= high <= 10:
-        raise ValueError("a speed must be between 0.1 and 10")
-    return low * (high / low) ** jax.random.uniform(key)
+def draw_speed(key: PRNGKeyArray, low: Amount, high: Amount) -> Float[Array, ""]:
+    """Draws a speed evenly by ratio, so that 2/3 and 3/2 are equally far from 1."""
+    return jnp.asarray(low * (high / low) ** jax.random.uniform(key))
 
 
 def sounding_place(
     key: PRNGKeyArray, sounding: Bool[Array, " places"], *, spread: float
 ) -> Float[Array, ""]:
-    """A place within `spread` of a random one that sounds. A silent one is hardly ever drawn."""
+    """Draws a place within `spread` of one that sounds. A silent one is hardly ever drawn."""
     draw, offset = jax.random.uniform(key, (2,))
     totals = jnp.cumsum(sounding + 1e-3)
     return (totals < draw * totals[-1]).sum() + (2 * offset - 1) * spread
 
 
-def _amount(key: PRNGKeyArray, low: float, high: float) -> tuple[Array, PRNGKeyArray]:
+def _amount(key: PRNGKeyArray, low: Amount, high: Amount) -> tuple[Array, PRNGKeyArray]:
     amount_key, key = jax.random.split(key)
     return jax.random.uniform(amount_key, (), minval=low, maxval=high), key
 
 
 def window(sample_rate: int) -> int:
-    """At least 40 ms: librosa's 2048 at the thesis's rates, which would smear sound at 8 kHz."""
+    """Returns an FFT size of at least 40 ms. That is librosa's 2048 at the thesis's rates."""
     return 2 ** max(math.ceil(math.log2(0.04 * sample_rate)), 4)

@@ -2,18 +2,18 @@
 
 import argparse
 
-from jaxaudio.invariant import align, tasks
-from jaxaudio.report import invariant
+from jaxaudio.music import align, pieces
+from jaxaudio.report import music
+from jaxaudio.run import process
 from jaxaudio.storage import files
-from jaxaudio.train import devices
 
 
 def main(args: argparse.Namespace) -> int:
-    devices.set_up()
+    process.set_up()
     plot = args.output.with_name(f"{args.output.stem}.plot.png")
     files.check_new(args.output, plot)
-    found = tasks.time_map(*tasks.hear([args.a, args.b], args.run, args.trust))
-    picture = invariant.alignment(found)
+    found = pieces.time_map(*pieces.hear([args.a, args.b], args.run, args.trust))
+    picture = music.alignment(found)
     files.write_table(args.output, found.table.round(4))
     files.write(plot, picture)
     print(

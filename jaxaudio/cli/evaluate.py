@@ -5,12 +5,12 @@ import argparse
 from jaxaudio.data import dataset, lookup
 from jaxaudio.predict import ensemble, evaluation
 from jaxaudio.report import summary
+from jaxaudio.run import process
 from jaxaudio.storage import files
-from jaxaudio.train import devices
 
 
 def main(args: argparse.Namespace) -> int:
-    devices.set_up()
+    process.set_up()
     files.check_new(args.output)
     model = ensemble.load(args.workdir, args.networks, args.trust)
     corpus = dataset.Corpus(lookup.listing(args.data, args.source, args.read_as))

@@ -5,19 +5,19 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxaudio.analysis import invariance
 from jaxaudio.cli import report
 from jaxaudio.data import dataset, lookup, synthetic
+from jaxaudio.diagnostics import invariance
 from jaxaudio.errors import UserError
 from jaxaudio.report import invariance as reading
+from jaxaudio.run import job, own_code, process
 from jaxaudio.storage import files, runs
-from jaxaudio.train import devices, job, own_code
 
 FOLDER = "invariance"
 
 
 def main(args: argparse.Namespace) -> int:
-    devices.set_up()
+    process.set_up()
     run = runs.read(args.workdir)
     trained = run.results.dropna(subset="accuracy")
     if trained.empty:

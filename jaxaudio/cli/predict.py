@@ -10,15 +10,15 @@ from jaxaudio.data import inventory
 from jaxaudio.errors import UserError
 from jaxaudio.predict import batch, detect, ensemble, formats, output
 from jaxaudio.report import review
+from jaxaudio.run import process
 from jaxaudio.storage import files
 from jaxaudio.storage.detections import Record
-from jaxaudio.train import devices
 
 _MOST_LISTED = 10
 
 
 def main(args: argparse.Namespace) -> int:
-    devices.set_up()
+    process.set_up()
     options = detect.Options(args.rows, args.hop, args.threshold, args.gap, args.channel)
     (recordings, left_out), target = inventory.recordings(args.audio), args.output.resolve()
     page, listed = output.beside(target, "review.html"), output.beside(target, "problems.csv")

@@ -4,22 +4,22 @@ import argparse
 import math
 
 from jaxaudio.errors import UserError
-from jaxaudio.invariant import tasks
+from jaxaudio.music import pieces
 from jaxaudio.predict import formats
-from jaxaudio.report import invariant
+from jaxaudio.report import music
+from jaxaudio.run import process
 from jaxaudio.storage import files
-from jaxaudio.train import devices
 
 
 def main(args: argparse.Namespace) -> int:
-    devices.set_up()
+    process.set_up()
     plot = args.output.with_name(f"{args.output.stem}.plot.png")
     files.check_new(args.output, plot)
     if args.shortest is not None and not 0 < args.shortest < math.inf:
         raise UserError(f"--shortest is {args.shortest}. Give a number of seconds above 0.")
-    (piece,) = tasks.hear([args.audio], args.run, args.trust)
-    found = tasks.repeated(piece, args.shortest)
-    rows, picture = found.table.round(4), invariant.repeats(found)
+    (piece,) = pieces.hear([args.audio], args.run, args.trust)
+    found = pieces.repeated(piece, args.shortest)
+    rows, picture = found.table.round(4), music.repeats(found)
     if args.format == "audacity":
         labels = rows.assign(label=rows.pattern.map("pattern {}".format))
         files.write(args.output, formats.audacity(labels).encode())

@@ -3,8 +3,8 @@
 import argparse
 from pathlib import Path
 
-from jaxaudio.invariant import run as autoencoder
-from jaxaudio.report import answer, invariant, page, summary
+from jaxaudio.music import run as autoencoder
+from jaxaudio.report import answer, music, page, summary
 from jaxaudio.storage import claims, files, runs, studies
 
 
@@ -24,7 +24,7 @@ def publish_run(run: runs.Run, workdir: Path) -> None:
 
 
 def publish_autoencoder(trained: autoencoder.Trained, workdir: Path) -> None:
-    publish(workdir, invariant.html(trained), invariant.text(trained))
+    publish(workdir, music.html(trained), music.text(trained))
 
 
 def publish_studies(workdir: Path, only: str | None = None) -> None:

@@ -7,12 +7,12 @@ import numpy as np
 from jaxaudio.data import paths
 from jaxaudio.predict import ensemble, saliency, stream
 from jaxaudio.report import review
+from jaxaudio.run import process
 from jaxaudio.storage import files
-from jaxaudio.train import devices
 
 
 def main(args: argparse.Namespace) -> int:
-    devices.set_up()
+    process.set_up()
     files.check_new(args.output)
     model = ensemble.load(args.workdir, args.networks, args.trust)
     wave = stream.window(model, args.audio, args.start, args.channel)

@@ -3,15 +3,16 @@
 import argparse
 import datetime
 import functools
+import shlex
 import sys
 from pathlib import Path
 
 from jaxaudio.cli import report
 from jaxaudio.data import dataset, lookup
 from jaxaudio.errors import UserError
+from jaxaudio.run import process
 from jaxaudio.storage import studies
-from jaxaudio.studies import catalogue, cells, cluster, cost, findings
-from jaxaudio.train import devices
+from jaxaudio.studies import catalogue, cluster, conduct, cost, findings
 
 
 def main(args: argparse.Namespace) -> int:
@@ -27,14 +28,29 @@ def main(args: argparse.Namespace) -> int:
     if args.dry_run:
         return _dry_run(plan, args.workdir)
     print(plan.notes[0], file=sys.stderr)
-    with studies.claim(args.workdir, plan.corpus.fingerprint, plan.about()):
+    say = functools.partial(print, file=sys.stderr)
+    with conduct.claim(plan, args.workdir):
         replan = functools.partial(_plan, args)
         lost = cluster.train(executor, plan, replan, args.workdir) if executor else {}
-        return _run(plan, args.workdir, lost)
+        outcomes = conduct.run(plan, args.workdir, lost, say)
+        report.publish_studies(args.workdir, only=plan.name)
+    if best := findings.winner(outcomes):
+        cell = next(c for c, own in zip(plan.study.cells, outcomes, strict=True) if own is best)
+        print(f"Best on validation clips: {cell.arm}. To train it for predict:")
+        print(f"  {_winner_command(args, plan)}")
+    return int(any(isinstance(outcome, str) for outcome in outcomes))
+
+
+def _winner_command(args: argparse.Namespace, plan: catalogue.Plan) -> str:
+    file = studies.winner_file(args.workdir, plan.name)
+    flags = {"source": args.source, "read-as": args.read_as, "config": file}
+    flags["workdir"] = args.workdir / file.stem
+    words = [f"--{name}={value}" for name, value in flags.items() if value]
+    return shlex.join(["jaxaudio", "train", *([str(args.data)] if args.data else []), *words])
 
 
 def _plan(args: argparse.Namespace) -> catalogue.Plan:
-    devices.set_up()  # Also in each of a cluster's workers.
+    process.set_up()  # Also in each of a cluster's workers.
     corpus = dataset.Corpus(lookup.listing(args.data, args.source, args.read_as))
     return catalogue.plan(
         args.study, corpus, size=args.size, recipe=args.config, overrides=args.overrides
@@ -52,20 +68,6 @@ def _dry_run(plan: catalogue.Plan, workdir: Path) -> int:
     for note in plan.notes:
         print(f"Note: {note}")
     return 0
-
-
-def _run(plan: catalogue.Plan, workdir: Path, lost: dict[int, str]) -> int:
-    """Trains or reads each cell but the `lost` ones, which have failed on a cluster."""
-    outcomes: list[cells.Trained | str] = []
-    for index, cell in enumerate(plan.study.cells):
-        name = f"{cell.arm}: {cells.describe(cell)}"
-        print(f"Cell {index + 1} of {len(plan.study.cells)}. {name}", file=sys.stderr)
-        outcomes.append(lost.get(index) or cells.attempt(plan, cell, workdir))
-        if isinstance(outcomes[-1], str):
-            print(f"It failed, and is left out: {outcomes[-1]}", file=sys.stderr)
-    studies.finish(workdir, plan.about(), findings.tables(plan.study, outcomes))
-    report.publish_studies(workdir, only=plan.name)
-    return int(any(isinstance(outcome, str) for outcome in outcomes))
 
 
 def _clock(seconds: float) -> str:

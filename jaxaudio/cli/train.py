@@ -3,18 +3,17 @@
 import argparse
 import sys
 
-from jaxaudio import config
 from jaxaudio.cli import report
 from jaxaudio.data import dataset, lookup
 from jaxaudio.errors import UserError
-from jaxaudio.invariant import examples
-from jaxaudio.invariant import run as autoencoder
-from jaxaudio.models import AUTOENCODER
-from jaxaudio.train import devices, fit, job
+from jaxaudio.music import examples
+from jaxaudio.music import run as autoencoder
+from jaxaudio.run import config, fit, job, process
+from jaxaudio.run.networks import AUTOENCODER
 
 
 def main(args: argparse.Namespace) -> int:
-    devices.set_up()
+    process.set_up()
     recipe = config.load(args.config, args.overrides)
     if recipe.model.name == AUTOENCODER:
         if not args.data:

@@ -76,19 +76,22 @@ def durations(clips: pd.DataFrame) -> pd.Series:
 
 
 def natural_rate(clips: pd.DataFrame) -> int:
-    """The highest of the classes' median rates: no class loses its band, no odd file decides."""
+    """Returns the highest of the classes' median rates.
+
+    No class loses its band, and no odd file decides.
+    """
     return int(clips.groupby("label").sample_rate.quantile(0.5, interpolation="higher").max())
 
 
 def natural_seconds(clips: pd.DataFrame) -> float:
-    """A length that holds 95% of the clips whole, so that a few long ones do not slow all."""
+    """Returns a length that holds 95% of the clips whole, so a few long ones do not slow all."""
     return float(durations(clips).quantile(0.95, interpolation="lower"))
 
 
 def decode(
     clips: pd.DataFrame, *, sample_rate: int, samples: int
 ) -> tuple[Float[np.ndarray, "clips samples"], list[str | None]]:
-    """The measured clips' waveforms, and a digest of each one's sound, or None for silence.
+    """Returns the measured clips' waveforms, and a digest of each one's sound, or None for silence.
 
     Both are kept in the cache, the digests after the waveforms.
     """
@@ -142,7 +145,7 @@ def by_file(clips: pd.DataFrame) -> list[list[Any]]:
 
 
 def loudest(wave: Float[np.ndarray, " long"], samples: int) -> Float[np.ndarray, " short"]:
-    """The stretch of `samples` samples with the most energy, or all of a shorter wave."""
+    """Returns the stretch of `samples` samples with the most energy, or all of a shorter wave."""
     if len(wave) <= samples:
         return wave
     energy = np.cumulative_sum((wave - wave.mean()) ** 2, dtype=np.float64, include_initial=True)

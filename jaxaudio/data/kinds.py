@@ -112,7 +112,10 @@ def _cells(lines: list[str], header: sheets.Header) -> dict[str, list[str]]:
 
 
 def _are_detections(rows: list[list[str]]) -> bool:
-    """BirdNET adds a score to each label. Our times have seven decimals, and Audacity's six."""
+    """Says whether a program wrote these labels.
+
+    BirdNET adds scores, and our times have seven decimals where Audacity's have six.
+    """
     scores = [row[3] if len(row) > 3 else "" for row in rows]
     is_scored = all(re.fullmatch(r"[01]([.,]\d+)?", score) for score in scores)
     is_ours = all(re.fullmatch(r"\d+\.\d{7}", time) for row in rows for time in row[:2])

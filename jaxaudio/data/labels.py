@@ -17,7 +17,7 @@ _UNSURE = (UNSURE, "uncertain", "unk", "not annotated", "unannotated")
 
 
 def name(sounds: Iterable[str]) -> str:
-    """The one label that stands for a set of sounds."""
+    """Returns the one label that stands for a set of sounds."""
     return ", ".join(sorted(sounds)) or BACKGROUND
 
 
@@ -103,5 +103,5 @@ def is_multi(clips: pd.DataFrame) -> bool:
 
 
 def by_class(clips: pd.DataFrame) -> pd.Series:
-    """The classes that a network must tell, by clip. A clip may appear several times, or not."""
+    """Returns each clip's classes, one to a row. A clip may have several rows, or none."""
     return clips.sounds.explode().dropna() if "sounds" in clips and is_multi(clips) else clips.label

@@ -21,7 +21,10 @@ _INSTRUMENTS = ("clarinet", "flute", "trumpet", "violin", "sax", "cello")
 
 
 def audiomnist(files: Sequence[Path], variant: str) -> pd.DataFrame:
-    """Nk is k takes of each digit by 50 speakers. Five others test, and five validate."""
+    """Lists AudioMNIST.
+
+    Nk is k takes of each digit by 50 speakers; five others test, and five validate.
+    """
     clips = _named(files, r"(?P<label>\d)_(?P<group>\d\d)_(?P<take>\d+)", "data/01/0_01_0.wav")
     _expect(clips, 30_000)
     speakers = np.random.default_rng(0).permutation(sorted(set(clips.group)))
@@ -38,7 +41,10 @@ def audiomnist(files: Sequence[Path], variant: str) -> pd.DataFrame:
 
 
 def fsdd(files: Sequence[Path], _: str) -> pd.DataFrame:
-    """Each speaker is a fold: the official split has the same speakers on both sides."""
+    """Lists FSDD with a fold for each speaker.
+
+    The official split has the same speakers on both sides.
+    """
     clips = _named(files, r"(?P<label>\d)_(?P<group>[a-z]+)_\d+", "recordings/0_george_0.wav")
     _expect(clips, 3000)
     return clips.assign(fold=clips.group)
@@ -54,7 +60,10 @@ def esc50(files: Sequence[Path], variant: str) -> pd.DataFrame:
 
 
 def birdclef2021(files: Sequence[Path], _: str) -> pd.DataFrame:
-    """Ten random species with 80 recordings of at most 15 s: 64 of each train, and 16 test."""
+    """Lists ten random species with 80 recordings of at most 15 s.
+
+    Of each, 64 train and 16 test.
+    """
     meta = _metadata(files, "train_metadata.csv", ["primary_label", "filename"])
     clips = _with_files(meta, files).sort_values("id").assign(label=meta.primary_label)
     chosen = []
@@ -70,7 +79,10 @@ def birdclef2021(files: Sequence[Path], _: str) -> pd.DataFrame:
 
 
 def goodsounds(files: Sequence[Path], _: str) -> pd.DataFrame:
-    """Single notes of six instruments, from one microphone each, grouped by recording session."""
+    """Lists single notes of six instruments, from one microphone each.
+
+    They are grouped by recording session.
+    """
     database = _only(files, "database.sqlite")
     query = """
         SELECT sounds.id, instrument, pack_id, min(filename) AS filename
@@ -88,7 +100,7 @@ def goodsounds(files: Sequence[Path], _: str) -> pd.DataFrame:
 
 
 def _by_stem(files: Sequence[Path]) -> dict[str, Path]:
-    """Whatever their format, since copies are often converted."""
+    """Finds files by name whatever their format, since copies are often converted."""
     return {file.stem.lower(): file for file in files if paths.is_audio(file)}
 
 

@@ -9,7 +9,10 @@ from jaxaudio.storage import cache, files
 def listing(
     data: Path | None, source: Path | None = None, read_as: str | None = None
 ) -> sources.Listing:
-    """`source` is the user's own copy of a named data set. Without `data`, synthetic calls."""
+    """Lists what DATA names, or synthetic calls if there is none.
+
+    `source` is the user's own copy of a named data set.
+    """
     name = str(data or "synthetic-calls")
     if name in synthetic.SETS and not (source or (data and data.exists())):
         return sources.find(_synthetic(name))

@@ -80,7 +80,10 @@ def decoder_version() -> str:
 
 
 def _headers(recordings: Sequence[Path]) -> list[dict[str, Any]]:
-    """Measuring a compressed file takes decoding it, so the headers are kept in the cache."""
+    """Returns the files' headers, and keeps them in the cache.
+
+    Measuring a compressed file takes decoding it.
+    """
 
     def measured(file: Path) -> audio.Header | UserError:
         return _attempt(audio.header, file)

@@ -27,7 +27,10 @@ _GROUPS = ("group", "speaker_id", "speaker")
 
 
 def fetch(name: str, source: Path | None = None) -> Path:
-    """The folder for `NAME` or `NAME/VARIANT`, built from `source` if given, or else downloaded."""
+    """Returns the folder for `NAME` or `NAME/VARIANT`.
+
+    It is built from `source` if given, or else downloaded.
+    """
     # Or merely looking up a name would ask Google's servers for their list.
     tfds.core.visibility.set_availables([tfds.core.visibility.DatasetType.TFDS_PUBLIC])
     tfds.core.utils.gcs_utils._is_gcs_disabled = True
@@ -86,7 +89,7 @@ def _stamp(files: Iterable[Path]) -> str:
 
 
 def _fields(builder: Any) -> tuple[str, str, int | None]:
-    """The names of the audio and the label, and the sample rate unless each example has one."""
+    """Returns the names of the audio and the label, and the rate unless each example has one."""
     features = builder.info.features
     sounds = [name for name in features if isinstance(features[name], tfds.features.Audio)]
     sound = next(iter(sounds), "audio")

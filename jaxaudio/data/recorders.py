@@ -65,7 +65,10 @@ class Recorder(NamedTuple):
 
 
 def read(file: Path, stream: BinaryIO, tags: Mapping[str, str]) -> Recorder:
-    """`tags` are those of a file that is not WAV. Metadata that make no sense are passed over."""
+    """Returns what a file says of its recorder, passing over any nonsense.
+
+    `tags` are those of a file that is not WAV.
+    """
     readers = {b"bext": _bext, b"LIST": _comment, b"wamd": _wamd, b"guan": _guano}
     chunks = [*riff.chunks(stream)]
     inside = _known(_tags(tags))
@@ -88,7 +91,10 @@ def prefix(file: Path) -> str:
 
 
 def _reconcile(named: datetime.datetime, inside: datetime.datetime) -> Facts:
-    """A tool that splits a file or corrects its clock changes the name, and keeps the header."""
+    """Settles the start time between a file's name and its header.
+
+    A tool that splits a file or corrects its clock changes only the name.
+    """
     clocks = [time.replace(tzinfo=None) for time in (named, inside)]
     first, second = (named, inside) if named.tzinfo and inside.tzinfo else clocks
     if abs(first - second) < _SAME_TIME:
@@ -161,7 +167,7 @@ def _comment(content: bytes) -> Facts:
 
 
 def _tags(tags: Mapping[str, str]) -> Facts:
-    """Frontier Labs' FLAC tags, a phone's position, and a comment that a converter carried over."""
+    """Reads Frontier Labs' FLAC tags, a phone's position, or a comment that a converter kept."""
     fields = {name.lower(): value for name, value in tags.items()}
     own = {
         "began": _time(re.search(_STAMP, fields.get("recordingstart", ""))),

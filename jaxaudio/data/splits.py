@@ -40,6 +40,7 @@ def make(
     validation_fraction: float = 0.0,
     train_fraction: float = 1.0,
     windows: bool = False,
+    like: tuple[pd.DataFrame, Sequence[Fold]] | None = None,
 ) -> Splits:
     """Follows a `fold` column, else a `split` column, else makes stratified folds.
 
@@ -51,13 +52,15 @@ def make(
         train_fraction: How much of each class's remaining training clips to keep.
         windows: Whether the clips are windows of whole recordings. Nobody chose what those hold,
             so a class that some fold cannot train on is noted, and not refused.
+        like: The same data, perhaps cut into other windows, and its folds, which these follow.
     """
+    followed = _followed(clips, *like, windows) if like else None
     if "fold" in clips:
         asked, rule = _given_folds(clips.fold), "the data's own folds"
     elif "split" in clips:
         asked, rule = _given_split(clips.split), "the data's own split"
     else:
-        asked = _stratified_folds(clips, num_folds, windows)
+        asked = followed or _stratified_folds(clips, num_folds, windows)
         rule = f"{len(asked)} stratified folds"
 
     groups = clips.group.to_numpy()
@@ -71,7 +74,12 @@ def make(
         )
     if not windows:
         _check_classes(clips, folds, rule)
-    if validation_fraction and not len(folds[0].validation):
+    if followed and not len(folds[0].validation):
+        folds = [
+            _separate(fold._replace(validation=own.validation), groups)
+            for fold, own in zip(folds, followed, strict=True)
+        ]
+    elif validation_fraction and not len(folds[0].validation):
         folds = [_with_validation(fold, clips, validation_fraction) for fold in folds]
         if not windows:
             _check_classes(clips, folds, f"{rule} and config.data.validation_fraction")
@@ -86,8 +94,20 @@ def make(
 
 
 def trained_on(folds: Sequence[Fold]) -> Indices:
-    """The clips that any fold trains on."""
+    """Returns the clips that any fold trains on."""
     return np.unique(np.concatenate([fold.train for fold in folds]))
+
+
+def _followed(
+    clips: pd.DataFrame, others: pd.DataFrame, folds: Sequence[Fold], windows: bool
+) -> list[Fold]:
+    """Returns folds of `clips` that hold out what `folds` hold out of `others`."""
+
+    def same(rows: Indices) -> Indices:
+        return np.flatnonzero(clips.file.isin(others.file.iloc[rows])) if windows else rows
+
+    # `_separate` will take the held-out groups from each training side.
+    return [Fold(f.name, np.arange(len(clips)), same(f.validation), same(f.test)) for f in folds]
 
 
 def _thin(clips: pd.DataFrame, train: Indices, fraction: float) -> Indices:

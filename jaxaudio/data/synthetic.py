@@ -52,7 +52,10 @@ def tone(
     fm_hz: float = 20.0,
     phases: tuple[float, float, float] = (0.0, 0.0, 0.0),
 ) -> Float[np.ndarray, " samples"]:
-    """Five harmonics whose loudness and pitch waver. `phases` are the tone's, AM's and FM's."""
+    """Returns five harmonics whose loudness and pitch waver.
+
+    `phases` are the tone's, AM's and FM's.
+    """
     loudness = 1 + am_depth * np.sin(2 * np.pi * am_hz * t + phases[1])
     angle = 2 * np.pi * pitch_hz * t + phases[0]
     angle += fm_depth_hz / fm_hz * np.sin(2 * np.pi * fm_hz * t + phases[2])

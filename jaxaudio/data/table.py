@@ -49,10 +49,13 @@ def read(path: Path) -> pd.DataFrame:
 
 def check_names(sheet: sheets.Sheet, used: Iterable[str]) -> None:
     """Refuses a header that has one of the `used` columns twice, or under a similar name."""
+    # Unless they are a pair, these two often say where a clip was cut from its source.
+    paired = columns.have_times(sheet.names)
+    telling = [name for name in sheet.names if paired or not re.search("onset|offset", name)]
     for name in used:
         if sheet.names.count(name) > 1:
             raise UserError(f"{sheet.path} has two columns named {name}. Rename or remove one.")
-        near = columns.matching(_NEAR_MISSES.get(name, name), sheet.names)
+        near = columns.matching(_NEAR_MISSES.get(name, name), telling)
         if near and name not in sheet.names:
             raise UserError(
                 f"{sheet.path} has a column {near[0]}, but none named {name}. Rename it to {name} "

@@ -122,7 +122,10 @@ def to_float(numbers: Shaped[np.ndarray, "*shape"]) -> Float[np.ndarray, "*shape
 
 
 def _stands_for_unknown(size: int) -> bool:
-    """A program that writes to a pipe states nearly the largest size that it can."""
+    """Says whether a stated size is a stand-in.
+
+    A program that writes to a pipe states nearly the largest that it can.
+    """
     return any(abs(size - 2**bits) < _NEARLY for bits in (31, 32, 63, 64))
 
 

@@ -17,7 +17,7 @@ _SLACK = 1.01  # A clip that is this much too long is not worth a second piece.
 def cut(
     intervals: pd.DataFrame, *, seconds: float, hop_s: float, by_overlap: bool = False
 ) -> tuple[pd.DataFrame, list[str]]:
-    """A measured listing of the whole of every recording in one, and notes for the user.
+    """Returns a measured listing of the whole of every recording in one, and notes for the user.
 
     A window has the sounds that its middle lies in and, `by_overlap`, those whose middle lies in
     it. The middles do not depend on `seconds`, so windows of any length can be compared. A window
@@ -92,7 +92,7 @@ def overlap(spans: Any, intervals: pd.DataFrame) -> Bool[np.ndarray, " spans"]:
 
 
 def _zones(rows: pd.DataFrame, length: int) -> pd.DataFrame:
-    """Where the middle of a window must lie for it to have each interval's label."""
+    """Returns where the middle of a window must lie for it to have each interval's label."""
     growth = (length - (rows.stop - rows.start)).clip(lower=0) / 2
     zones = pd.DataFrame({"start": rows.start - growth, "stop": rows.stop + growth})
     # Repeats with hardly a pause stay half a window apart, or they would be found as one event.
@@ -116,7 +116,7 @@ def is_long(clips: pd.DataFrame, seconds: float) -> pd.Series:
 
 
 def pieces(clips: pd.DataFrame, seconds: float) -> pd.DataFrame:
-    """The fewest pieces of `seconds` that cover each clip, evenly spaced, with its row as `owner`.
+    """Returns the fewest evenly spaced pieces that cover each clip, with its row as `owner`.
 
     Every clip's first piece comes first, so a clip that is not long keeps its place.
     """

@@ -50,7 +50,7 @@ def tight(window: Float[Array, " size"], *, hop: int, bins: int) -> Float[Array,
 
 
 def _operator(window: Float[Array, " size"], hop: int, bins: int) -> Float[Array, " hop"]:
-    """One period of the frame operator's diagonal."""
+    """Returns one period of the frame operator's diagonal."""
     if len(window) > bins:
         raise ValueError(f"bins is {bins}, less than the window's {len(window)}. Raise bins.")
     to_whole_hops = -len(window) % hop

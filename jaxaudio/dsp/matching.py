@@ -56,7 +56,7 @@ def design(window: Real, weights: Real) -> tuple[Complex[Array, " L"], Real]:
 
 
 def _lags(length: int) -> Array:
-    """`(t - x) % length` at `[x, t]`."""
+    """Returns a table with `(t - x) % length` at `[x, t]`."""
     return (jnp.arange(length) - jnp.arange(length)[:, None]) % length
 
 

@@ -65,6 +65,9 @@ def _unit_hann(name: str, size: int, most: int, unit: str) -> Float[np.ndarray, 
 def _smooth(
     x: Float[Array, "frames n"], taps: Float[np.ndarray, " size"]
 ) -> Float[Array, "fewer n"]:
-    """A sum of shifted copies, which stays non-negative, as a convolution by FFT would not."""
+    """Smooths by summing shifted copies.
+
+    That stays non-negative, as a convolution by FFT would not.
+    """
     count = len(x) - len(taps) + 1
     return sum((tap * x[i : i + count] for i, tap in enumerate(taps)), jnp.float32(0))

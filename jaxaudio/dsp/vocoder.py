@@ -72,7 +72,7 @@ def _times(count: int, step: ScalarLike) -> Float[Array, " count"]:
 
 
 def _stretched(wave: Array, rate: ScalarLike, n_fft: int, samples: int) -> tuple[Array, Array]:
-    """Enough stretched frames for `samples` samples, and which of them lie before the end."""
+    """Returns enough stretched frames for `samples` samples, and which lie before the end."""
     hop = n_fft // _OVERLAP
     spectrum = spectral.stft(wave, n_fft=n_fft, hop=hop)
     frames = math.ceil(samples / hop) + _OVERLAP // 2
@@ -90,7 +90,7 @@ def _double_rate(wave: Float[Array, " n"]) -> Float[Array, " 2*n"]:
 
 
 def _interpolate(wave: Float[Array, " n"], step: Array, count: int) -> Float[Array, " count"]:
-    """`wave` at every `step`-th point, on the polynomial through the nearest samples."""
+    """Reads `wave` at every `step`-th point, on the polynomial through the nearest samples."""
     # float32 cannot hold a late position finely, so add up whole and fractional parts apart.
     block, rest = jnp.divmod(jnp.arange(count), 1024)
     coarse = block * (1024 * step % 1)

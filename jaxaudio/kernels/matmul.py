@@ -51,7 +51,10 @@ def _multiply_add(
     height: int,
     width: int,
 ) -> Float[Array, "batch height width outputs"]:
-    """Unlike a matrix product, this fuses with the pool, so its result is never written."""
+    """Convolves by multiplying and adding.
+
+    Unlike a matrix product, this fuses with the pool, so its result is never written.
+    """
     taps = itertools.product(*map(range, w.shape[:2]))
     products = (x[:, i : i + height, j : j + width] * w[i, j, 0] for i, j in taps)
     return functools.reduce(jnp.add, products)
@@ -64,7 +67,7 @@ def _convolve(
     width: int,
     phases: int,
 ) -> Float[Array, "batch height width outputs"]:
-    """The first `height` x `width` positions, computed `phases` adjacent ones to a matrix row."""
+    """Returns the first `height` x `width` positions, `phases` adjacent ones to a matrix row."""
     kernel_h, kernel_w, inputs, outputs = w.shape
     blocks = math.ceil(width / phases)
     span = phases + kernel_w - 1  # How many positions of x one block of the result reads.

@@ -17,13 +17,13 @@ Maps = Float[Array, "batch *space channels"]
 
 
 def glorot_uniform(key: PRNGKeyArray, shape: Sequence[int], dtype: Any = jnp.float32) -> Array:
-    """Glorot's initialiser, drawn flat: XLA compiles that several times faster than a 3-D draw."""
+    """Draws Glorot's weights flat, which XLA compiles several times faster than a 3-D draw."""
     limit = math.sqrt(6 / (math.prod(shape[:-2]) * (shape[-2] + shape[-1])))
     return jax.random.uniform(key, (math.prod(shape),), dtype, -limit, limit).reshape(shape)
 
 
 def he_uniform(key: PRNGKeyArray, shape: Sequence[int], dtype: Any = jnp.float32) -> Array:
-    """He's initialiser, also drawn flat."""
+    """Draws He's weights, also flat."""
     limit = math.sqrt(6 / math.prod(shape[:-1]))
     return jax.random.uniform(key, (math.prod(shape),), dtype, -limit, limit).reshape(shape)
 
@@ -56,7 +56,7 @@ class ConvPool(nn.Module):
 
 
 def _patches(x: Float[Array, "batch *space inputs"], stride: int) -> Float[Array, "batch ... taps"]:
-    """The patch at the start of each window that a max-pool of size `stride` would have had."""
+    """Returns the patch at the start of each window of a max-pool of size `stride`."""
     spans = [(size - KERNEL_WIDTH + 1) // stride * stride for size in x.shape[1:-1]]
     taps = [[slice(i, i + span, stride) for i in range(KERNEL_WIDTH)] for span in spans]
     return jnp.concatenate([x[:, *tap] for tap in itertools.product(*taps)], axis=-1)

@@ -9,10 +9,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxaudio.augment.waveform import Wave
 from jaxaudio.dsp import spectral
 from jaxaudio.models.blocks import glorot_uniform
-from jaxaudio.models.pairs import ConstantQPairs, Octaves, Pairs
+from jaxaudio.models.pairs import Pairs
 
 Items = Float[Array, "items inputs"]
 Weights = Float[Array, "inputs parts"]  # The real parts of all bases, then the imaginary ones.
@@ -34,7 +33,7 @@ def swap_loss(
     seen: Float[Array, "2 items inputs"],
     power: int,
 ) -> Float[Array, " items"]:
-    """How badly each of a pair is rebuilt from its own phases and its partner's magnitudes."""
+    """Returns how badly each of a pair is rebuilt from its phases and its partner's magnitudes."""
     magnitudes, phases = jax.vmap(encode, (None, 0))(weights, seen)
     rebuilt = (jnp.tile(magnitudes[::-1], 2) * phases) @ weights.T
     return (jnp.abs(clean - rebuilt) ** power).mean(axis=2).sum(axis=0)
@@ -59,7 +58,7 @@ class ComplexAutoencoder(nn.Module):
         self.weights = self.param("bases", glorot_uniform, (self.pairs.inputs, 2 * self.bases))
 
     def __call__(self, examples: Float[Array, "batch *example"]) -> Float[Array, "batch bases"]:
-        """Of each example's first item."""
+        """Returns the magnitudes of each example's first item."""
         return self.magnitudes(jax.vmap(lambda example: self.pairs.items(example)[0])(examples))
 
     def magnitudes(self, x: Items) -> Float[Array, "items bases"]:
@@ -82,31 +81,3 @@ def draw(
     keys = jax.random.split(key, (len(examples), draws))
     drawn = jax.vmap(jax.vmap(pairs.draw, (0, None)))(keys, examples)
     return drawn.reshape(-1, 2, pairs.inputs).swapaxes(0, 1)
-
-
-class Magnitudes(Octaves):
-    """A front end: the autoencoder's log magnitudes for every `stride`-th constant-Q patch.
-
-    Only `train.pretrain_epochs` changes its weights; labels never do.
-    """
-
-    frames: int = 8
-    stride: int = 2
-    transpose: int = 12
-    shift: int = 2
-    bases: int = 128
-
-    def setup(self) -> None:
-        self.pairs = ConstantQPairs(self.bands, self.frames, self.transpose, self.shift)
-        self.autoencoder = ComplexAutoencoder(self.pairs, self.bases, 2, 0.0, draws=8)
-
-    def __call__(self, wave: Wave) -> Float[Array, "patches bases 1"]:
-        magnitudes = self.autoencoder.magnitudes(self.pairs.items(self._image(wave), self.stride))
-        return nn.standardize(jnp.log(jax.lax.stop_gradient(magnitudes) + 0.03), (0, 1))[..., None]
-
-    def unlabelled_loss(self, wave: Wave) -> Float[Array, ""]:
-        return self.autoencoder.unlabelled_loss(self._image(wave)[None])[0]
-
-    def _image(self, wave: Wave) -> Float[Array, "frames bands"]:
-        spectral.check_window("frames", self.pairs.span, 1 + len(wave) // self.hop, "frames")
-        return Octaves.__call__(self, wave.astype(jnp.float32))[..., 0]

@@ -14,14 +14,17 @@ class InputTooSmall(UserError):
 
 
 def remaining(size: int, *, depth: int, pool: int, unpooled: int) -> int:
-    """What is left of an axis after `depth` blocks, of which the first `unpooled` do not pool."""
+    """Returns what is left of an axis after `depth` blocks. The first `unpooled` do not pool."""
     for block in range(depth):
         size = max(size - (KERNEL_WIDTH - 1), 0) // (1 if block < unpooled else pool)
     return size
 
 
 def unpooled_blocks(size: int, *, depth: int, pool: int) -> int:
-    """The thesis's rule: the first blocks lose their pools, as few as leave something of `size`."""
+    """Returns how many first blocks lose their pools.
+
+    By the thesis's rule, it is as few as leave something of `size`.
+    """
     fits = (n for n in range(depth) if remaining(size, depth=depth, pool=pool, unpooled=n))
     return next(fits, depth)
 

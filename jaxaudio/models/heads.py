@@ -34,7 +34,7 @@ class Recurrent(nn.Module):
 
 
 def summarize(head: str, x: Float[Array, "batch steps *rest"]) -> Summary:
-    """Call this within a compact method, which then owns any weights."""
+    """Sums up over time. Call it within a compact method, which then owns any weights."""
     x = x.reshape(*x.shape[:2], -1)
     match head:
         case "flatten":

@@ -8,11 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from jaxaudio.augment.waveform import Wave
-from jaxaudio.dsp import nsgt, spectral
+from jaxaudio.dsp import spectral
 
-TOP = 2093 / 4410  # Of the sample rate. At 4,410 Hz, five octaves run from C2 to C7.
-_DEVIATION, _FLOOR = 0.1, 1e-3
+_DEVIATION = 0.1  # Of an item's values.
 
 
 @runtime_checkable
@@ -32,50 +30,8 @@ class Pairs(Protocol):
 
 
 def flatten(items: Float[Array, "items ..."], deviation: float) -> Float[Array, "items inputs"]:
-    """With mean 0 and SD `deviation`. Silence stays 0."""
+    """Returns flat items with mean 0 and SD `deviation`. Silence stays 0."""
     return deviation * nn.standardize(items.reshape(len(items), -1), epsilon=1e-8)
-
-
-class Octaves(nn.Module):
-    """Constant-Q magnitudes just below half the sample rate, with each frame standardised.
-
-    Attributes:
-        exponent: Of the magnitudes. Below 1, soft notes and high partials count for more.
-    """
-
-    sample_rate: int
-    hop: int = 200
-    octaves: int = 5
-    bins_per_octave: int = 24
-    exponent: float = 0.5
-
-    @property
-    def bands(self) -> int:
-        return self.octaves * self.bins_per_octave
-
-    def __call__(self, wave: Wave) -> Float[Array, "frames bands 1"]:
-        return self.standardize(self.power(wave))[..., None]
-
-    @nn.nowrap
-    def power(self, wave: Wave) -> Float[Array, "frames bands"]:
-        top = TOP * self.sample_rate
-        bands = nsgt.constant_q_bands(
-            sample_rate=self.sample_rate,
-            low_hz=top / 2**self.octaves,
-            high_hz=top,
-            bins_per_octave=self.bins_per_octave,
-        )
-        return nsgt.spectrogram(wave, *bands, sample_rate=self.sample_rate, hop=self.hop)
-
-    @nn.nowrap
-    def standardize(self, power: Float[Array, "frames bands"]) -> Float[Array, "frames bands"]:
-        """A frame far below the loudest fades to 0, instead of being raised to their level."""
-        x = (jnp.maximum(power, 0) / (jax.lax.stop_gradient(power.max()) + 1e-20) + _FLOOR**2) ** (
-            self.exponent / 2
-        )
-        return (x - x.mean(axis=1, keepdims=True)) / (
-            spectral.root(x.var(axis=1, keepdims=True)) + _FLOOR**self.exponent / 4
-        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -174,7 +130,7 @@ class ImagePairs:
 
 
 def rotate(image: Float[Array, "h w"], angle: Float[Array, ""] | float) -> Float[Array, "h w"]:
-    """Anticlockwise about its centre, by radians."""
+    """Turns an image anticlockwise about its centre, by radians."""
     centre = (jnp.array(image.shape) - 1)[:, None, None] / 2
     y, x = jnp.indices(image.shape) - centre
     cos, sin = jnp.cos(angle), jnp.sin(angle)

@@ -46,7 +46,7 @@ def run(
 
 
 def unreadable_folders(left_out: inventory.LeftOut) -> list[Problem]:
-    """Such a folder may hold recordings, so it counts as skipped."""
+    """Reports folders that cannot be listed. They may hold recordings, so count as skipped."""
     found = left_out.named().get(inventory.UNREADABLE, [])
     return [Problem(path, True, "cannot be opened. Check its permissions.") for path in found]
 

@@ -25,7 +25,7 @@ class Calibration(NamedTuple):
 
 
 def fit(logits: Logits, truth: Truth, multi_label: bool) -> Calibration:
-    """The likeliest calibration, with a standard normal prior on the biases."""
+    """Returns the likeliest calibration, with a standard normal prior on the biases."""
     # Platt's targets: n right answers do not prove certainty, and would let the scale run away.
     if multi_label:
         positives, negatives = truth.sum(axis=0), (~truth).sum(axis=0)
@@ -47,7 +47,7 @@ def fit(logits: Logits, truth: Truth, multi_label: bool) -> Calibration:
 
 
 def threshold(scores: Float[np.ndarray, " clips"], truth: Bool[np.ndarray, " clips"]) -> float:
-    """Midway between the two scores where F1 is greatest."""
+    """Returns the value midway between the two scores where F1 is greatest."""
     if truth.all() or not truth.any():
         return DEFAULT_THRESHOLD
     precision, recall, cuts = precision_recall_curve(truth, scores)

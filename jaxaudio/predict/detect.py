@@ -56,7 +56,7 @@ def names(model: Ensemble) -> list[str]:
 
 
 def thresholds(model: Ensemble, options: Options) -> np.ndarray:
-    """By class. Nothing reaches the background's."""
+    """Returns each class's threshold. Nothing reaches the background's."""
     own = (
         model.thresholds if options.threshold is None else 0 * model.thresholds + options.threshold
     )
@@ -92,7 +92,10 @@ def rows(
 
 
 def best(block: Block, cuts: np.ndarray | None) -> np.ndarray:
-    """With `cuts`, the best class that reaches its threshold, or else one past the last class."""
+    """Returns a row for each window's best class.
+
+    With `cuts`, that must reach its threshold, or else the label is one past the last class.
+    """
     scores = block.values
     if cuts is not None:
         reached = scores >= cuts
@@ -115,7 +118,7 @@ def detections(block: Block, cuts: np.ndarray) -> np.ndarray:
 
 
 def middles(block: Block, hop: float, frames: int) -> Block:
-    """Each window stands for the hop at its middle, and the outer two for the ends as well."""
+    """Narrows each window to the hop at its middle. The outer two keep the recording's ends."""
     margins = np.maximum(block.stops - block.starts - hop, 0).astype(np.int64) // 2
     return block._replace(
         starts=block.starts + margins * (block.starts > 0),

@@ -16,13 +16,13 @@ from jaxtyping import Array, Bool, Float
 from ml_collections import FrozenConfigDict
 from scipy.special import log_softmax
 
-from jaxaudio import models
 from jaxaudio.data import channels
 from jaxaudio.data.labels import BACKGROUND
 from jaxaudio.errors import UserError
 from jaxaudio.predict import calibration
+from jaxaudio.run import own_code
+from jaxaudio.run.networks import featurizer, stages
 from jaxaudio.storage import runs
-from jaxaudio.train import own_code
 
 Waves = Float[np.ndarray, "windows samples"]
 _BATCH_SAMPLES, _MOST_WINDOWS = 2**17, 64  # What stays in a core's cache.
@@ -57,7 +57,7 @@ class Ensemble:
         return self.length(self.config.data.sample_rate)
 
     def length(self, sample_rate: int) -> int:
-        """Of a window, in a recording's own samples."""
+        """Returns a window's length in a recording's own samples."""
         return max(round(self.config.data.clip_seconds * sample_rate), 1)
 
     def channel(self, chosen: int | None) -> int:
@@ -97,10 +97,10 @@ def load(workdir: Path, networks: int | None = None, trust: Collection[str] = ()
     places = [run.manifest["folds"].index(name) for name in trained.fold]
     weights = [runs.read_weights(workdir, *own) for own in zip(trained.seed, places, strict=True)]
     samples = round(recipe.data.clip_seconds * recipe.data.sample_rate)
-    fixed, shape, model = models.stages(recipe, samples, len(classes))
+    fixed, shape, model = stages(recipe, samples, len(classes))
     multi_label = run.sounds is not None
     try:
-        jax.eval_shape(model.apply, {"params": weights[0]}, jnp.zeros((1, *shape)))
+        jax.eval_shape(model.apply, weights[0], jnp.zeros((1, *shape)))
     except FlaxError as error:
         raise UserError(
             f"The weights in {workdir} do not fit its model. If that or its front end is your own, "
@@ -114,12 +114,12 @@ def load(workdir: Path, networks: int | None = None, trust: Collection[str] = ()
     shares = (votes / votes.sum(axis=0)).astype(np.float32)
 
     def logits(stacked: Any, x: Array) -> Array:
-        each = jax.lax.map(lambda params: model.apply({"params": params}, x), stacked)
+        each = jax.lax.map(lambda variables: model.apply(variables, x), stacked)
         return ((each if multi_label else nn.log_softmax(each)) * shares[:, None]).sum(axis=0)
 
     batch = int(np.clip(_BATCH_SAMPLES // samples, 1, _MOST_WINDOWS))
     stacked = jax.tree.map(lambda *leaves: np.stack(leaves), *weights)
-    features = models.featurizer(fixed)
+    features = featurizer(fixed)
 
     def of_waves(function: Callable[..., Array], params: Any) -> Callable[[Waves], np.ndarray]:
         jitted, params = jax.jit(function), jax.device_put(params)
@@ -142,7 +142,7 @@ def load(workdir: Path, networks: int | None = None, trust: Collection[str] = ()
     )
 
 
-def _last_input(model: nn.Module, params: Any, x: Any) -> Float[Array, "batch dimensions"]:
+def _last_input(model: nn.Module, variables: Any, x: Any) -> Float[Array, "batch dimensions"]:
     given = []
 
     def keep(method: Any, args: Any, kwargs: Any, context: Any) -> Any:
@@ -151,7 +151,7 @@ def _last_input(model: nn.Module, params: Any, x: Any) -> Float[Array, "batch di
         return method(*args, **kwargs)
 
     with nn.intercept_methods(keep):
-        logits = jnp.asarray(model.apply({"params": params}, x))
+        logits = jnp.asarray(model.apply(variables, x))
     return (given[-1] if given else logits).reshape(len(logits), -1)
 
 
@@ -164,7 +164,10 @@ def _known(run: runs.Run) -> Bool[np.ndarray, "folds classes"]:
 def _calibrate(
     run: runs.Run, known: Bool[np.ndarray, "folds classes"]
 ) -> tuple[calibration.Calibration, pd.Series]:
-    """On each clip's mean over the networks that never heard it, if they knew its classes."""
+    """Fits the calibration and the thresholds.
+
+    It uses each clip's mean over the networks that never heard it, if they knew its classes.
+    """
     classes, multi_label = run.manifest["classes"], run.sounds is not None
     parts = [(np.zeros((0, len(classes))), run.truth[:0])]
     for place, (name, knows) in enumerate(zip(run.manifest["folds"], known, strict=True)):

@@ -5,13 +5,12 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from jaxaudio import config, parallel
+from jaxaudio import parallel, stats, tasks
 from jaxaudio.data import audio, dataset, labels, windows
 from jaxaudio.errors import UserError
 from jaxaudio.predict import detect
 from jaxaudio.predict.ensemble import Ensemble
-from jaxaudio.studies import statistics
-from jaxaudio.train import job, metrics, tables
+from jaxaudio.run import config, job
 
 _LEAST_OVERLAP = 0.5
 
@@ -27,7 +26,7 @@ class Evaluation:
     """
 
     predictions: pd.DataFrame
-    accuracy: statistics.Estimate
+    accuracy: stats.Estimate
     by_class: pd.DataFrame
     events: pd.DataFrame | None
     notes: list[str]
@@ -47,7 +46,7 @@ def evaluate(model: Ensemble, corpus: dataset.Corpus, channel: int | None = None
     parts = (np.asarray(waves[i : i + model.batch]) for i in range(0, len(waves), model.batch))
     logits = np.concatenate([*parallel.each(model.logits, parts)])
     owners, multi_label = pieces.owner.to_numpy(), model.calibrate.multi_label
-    scores = model.calibrate(tables.unite(logits, owners, job.shares(waves, owners), multi_label))
+    scores = model.calibrate(tasks.of(multi_label).unite(logits, owners, job.shares(waves, owners)))
 
     counted, notes = _fair(model, clips)
     classes, cuts = np.array(model.classes), detect.thresholds(model, detect.Options())
@@ -64,11 +63,11 @@ def evaluate(model: Ensemble, corpus: dataset.Corpus, channel: int | None = None
     truth = np.array([np.isin(classes, own) for own in clips.sounds[counted]])
     found = scores[counted] >= cuts
     by_class = _rates((truth & found).sum(axis=0), found.sum(axis=0), truth.sum(axis=0), classes)
-    by_class["average_precision"] = metrics.average_precision(truth, scores[counted])
+    by_class["average_precision"] = stats.average_precision(truth, scores[counted])
     marked = corpus.rows[corpus.rows.file_digest.isin(clips.file_digest[counted])]
     return Evaluation(
         predictions,
-        statistics.estimate(rows)["accuracy"],
+        stats.estimate(rows)["accuracy"],
         by_class.loc[model.thresholds.index],
         _events(model, marked, channel) if intervals else None,
         examples.notes + notes,
@@ -76,7 +75,10 @@ def evaluate(model: Ensemble, corpus: dataset.Corpus, channel: int | None = None
 
 
 def matches(marked: np.ndarray, found: np.ndarray) -> int:
-    """How many found intervals, which do not overlap, share half their union with a marked one."""
+    """Counts the found intervals that share half their union with a marked one.
+
+    The found ones must not overlap.
+    """
     if not (len(marked) and len(found)):
         return 0
     found = found[found[:, 0].argsort()]
@@ -89,7 +91,7 @@ def matches(marked: np.ndarray, found: np.ndarray) -> int:
 
 
 def _with_classes(corpus: dataset.Corpus, classes: list[str]) -> dataset.Corpus:
-    """A label that is written just as one of the run's classes is that class, whatever its form."""
+    """Reads a label that is written just as one of the run's classes as that class."""
     rows = corpus.rows
     is_class = rows.written.isin({*classes} - {labels.BACKGROUND}) & (rows.sounds.map(len) != 1)
     sounds = rows.sounds.mask(is_class, rows.written.map(lambda label: (label,)))
@@ -97,7 +99,7 @@ def _with_classes(corpus: dataset.Corpus, classes: list[str]) -> dataset.Corpus:
 
 
 def _fair(model: Ensemble, clips: pd.DataFrame) -> tuple[pd.Series, list[str]]:
-    """Which clips count: those of the run's classes and, if there are any, new to it."""
+    """Returns which clips count: those of the run's classes and, if there are any, new to it."""
     own, notes = set(detect.names(model)), []
     known = clips.sounds.map(lambda sounds: own.issuperset(sounds or [labels.BACKGROUND]))
     known |= ("start_s" in clips) & (clips.label == labels.BACKGROUND)
@@ -108,7 +110,9 @@ def _fair(model: Ensemble, clips: pd.DataFrame) -> tuple[pd.Series, list[str]]:
         )
     if not known.any():
         raise UserError(f"{notes[0]} Its classes are {', '.join(model.classes)}. Use those labels.")
-    trained = model.run.data
+    # With a split column, no network was trained on the test clips.
+    sides = model.run.splits
+    trained = model.run.data[model.run.data["clip"].isin(sides["clip"][sides.side == "train"])]
     heard = clips.file_digest.isin(trained.file_digest)
     heard |= clips.sound.isin(trained.get("sound", pd.Series()).dropna())
     heard = heard.groupby(clips.file_digest).transform("any") & known

@@ -151,7 +151,7 @@ def _csv(record: Record, names: Sequence[str]) -> Iterator[str]:
 def _raven(
     record: Record, names: Sequence[str], band_hz: tuple[float, float], channel: int
 ) -> Iterator[str]:
-    """Its times run on through all the files, as if Raven had opened them as a sequence."""
+    """Makes a Raven table. Its times run on through all the files, as in a file sequence."""
     yield "\t".join(_RAVEN) + "\n"
     count, elapsed = 0, 0.0
     for own in record.recordings.values():
@@ -183,5 +183,5 @@ def _as_played(record: Record, own: Recording, names: Sequence[str]) -> Iterator
 
 
 def _plain(texts: pd.Series) -> pd.Series:
-    """Neither program knows quotes, so a tab or a line's end cannot be part of a cell."""
+    """Keeps tabs and line ends out of a cell, since neither Raven nor Audacity knows quotes."""
     return texts.astype(str).str.replace(r"[\t\r\n]", " ", regex=True)

@@ -38,7 +38,7 @@ class Saliency(NamedTuple):
 def explain(
     model: Ensemble, wave: Float[np.ndarray, " samples"], label: str | None = None
 ) -> Saliency:
-    """For one window at the run's rate, and by default its best label."""
+    """Maps the evidence in one window at the run's rate, by default for its best label."""
     scores = model.scores(wave[None])[0]
     label = label or model.classes[scores.argmax()]
     if label not in model.classes:
@@ -80,7 +80,7 @@ def explain(
 
 
 def _mask(key: PRNGKeyArray) -> Float[Array, "fine fine"]:
-    """Coarse cells with soft edges, at a random offset, so that the map is finer than they are."""
+    """Draws coarse cells with soft edges at a random offset, so that the map is finer than they."""
     cell_key, offset_key = jax.random.split(key)
     cells = 1.0 * jax.random.bernoulli(cell_key, 1 - _HIDDEN, (_CELLS + 1, _CELLS + 1))
     size = _FINE // _CELLS

@@ -28,7 +28,7 @@ class Block(NamedTuple):
 def windows(
     parts: Iterable[Float[np.ndarray, "..."]], *, length: int, hop: float, batch: int
 ) -> Iterator[Block]:
-    """Window k starts at the sample nearest k x `hop`, so rounding never adds up.
+    """Cuts windows. Window k starts at the sample nearest k x `hop`, so rounding never adds up.
 
     A last window ends where the recording does. Only a recording shorter than one gives less.
     """

@@ -4,8 +4,8 @@ from typing import Any
 
 import pandas as pd
 
+from jaxaudio.stats import LEVEL
 from jaxaudio.storage.studies import Findings
-from jaxaudio.studies.statistics import LEVEL
 
 _FEW_GROUPS = 15
 
@@ -33,7 +33,7 @@ def warnings(study: Findings) -> list[str]:
 
 
 def text(study: Findings) -> str:
-    """A few lines for the terminal."""
+    """Returns a few lines for the terminal."""
     lines = [f"{study.manifest['question']} ({study.manifest['data']})", *sentences(study)]
     for arm in study.arms.itertuples():
         lines.append(f"  {arm.accuracy:.3f} ({_span(arm.low, arm.high)})  {arm.arm}")

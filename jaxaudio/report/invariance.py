@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
-from jaxaudio.analysis.layers import FRONT_END, INPUT, OUTPUT
+from jaxaudio.diagnostics.layers import FRONT_END, INPUT, OUTPUT
 from jaxaudio.report import media, page, plots
 
 _STABLE, _FEW, _ABSORBED, _NEW = 0.2, 0.1, 0.8, 0.5
@@ -87,7 +87,7 @@ def _on_covering(covering: pd.DataFrame) -> list[str]:
 
 
 def _panels(table: pd.DataFrame, by: str, x: str, y: str, stages: list[str]) -> str:
-    """One panel for each value of `by`, with one line for each stage, darker as it is deeper."""
+    """Draws a panel for each value of `by`, with a line for each stage, darker as it is deeper."""
     panels = table.groupby(by, sort=False)
     down = len(panels) // 3 + 1  # With room for the legend.
     figure = Figure((9.5, 2.7 * down), layout="constrained")

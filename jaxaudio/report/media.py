@@ -23,7 +23,7 @@ _ULTRASONIC_RATE = 96_000  # Above this, people record what they cannot hear.
 
 
 def learning_curves(history: pd.DataFrame) -> str:
-    """Each side's median over the networks, in front of the first networks' own curves."""
+    """Returns each side's median over the networks, in front of the first networks' own curves."""
     figure = Figure((9, 3.2), layout="constrained")
     for axes, metric in zip(figure.subplots(1, 2), ("loss", "accuracy"), strict=True):
         for side, rows in history.groupby("side", sort=False):
@@ -39,7 +39,7 @@ def learning_curves(history: pd.DataFrame) -> str:
 
 
 def filters(table: pd.DataFrame) -> str:
-    """The first network's filters before and after training, and how far all networks' moved."""
+    """Draws the first network's filters before and after training, and how far all moved."""
     figure = Figure((9, 5.6), layout="constrained")
     grid = figure.subplot_mosaic("fff;cba")
     first = table[(table.seed == table.seed.iloc[0]) & (table.fold == table.fold.iloc[0])]
@@ -121,13 +121,13 @@ def _draw_spectrogram(axes: Axes, wave: np.ndarray, sample_rate: int, start_s: f
 
 
 def sounds(wave: Float[np.ndarray, " samples"], sample_rate: int) -> dict[int, str]:
-    """By how many times slower each plays."""
+    """Returns playable versions of a wave, by how many times slower each plays."""
     slowdowns = (1, 10) if sample_rate > _ULTRASONIC_RATE else (1,)
     return {slowdown: _sound(wave, sample_rate / slowdown) for slowdown in slowdowns}
 
 
 def _sound(wave: Float[np.ndarray, " samples"], sample_rate: float) -> str:
-    """An MP3, which every browser plays, at a level that can be heard."""
+    """Returns an MP3, which every browser plays, at a level that can be heard."""
     buffer = io.BytesIO()
     resampled = soxr.resample(0.7 * _normalized(wave), sample_rate, _PLAYBACK_RATE)
     soundfile.write(buffer, resampled, _PLAYBACK_RATE, format="MP3")

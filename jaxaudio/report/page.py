@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
-from jaxaudio.config import flatten
 from jaxaudio.report import answer, media, plots
 from jaxaudio.report.summary import NAMES, Summary, interval
+from jaxaudio.run.config import flatten
+from jaxaudio.run.tables import rank_mistakes
+from jaxaudio.stats import LEVEL
 from jaxaudio.storage.runs import Run
 from jaxaudio.storage.studies import Findings
-from jaxaudio.studies.statistics import LEVEL
-from jaxaudio.train.tables import rank_mistakes
 
 
 def run(run: Run, summary: Summary) -> str:

@@ -48,7 +48,7 @@ def svg(figure: Figure) -> bytes:
 
 
 def draw(study: Findings, spec: dict[str, str] | None = None) -> bytes:
-    """One of the study's figures, or else each arm's accuracy."""
+    """Returns one of the study's figures, or else each arm's accuracy."""
     with style():
         figure = Figure((7, 3.4 if spec else 0.9 + 0.3 * len(study.arms)), layout="constrained")
         axes = figure.subplots()

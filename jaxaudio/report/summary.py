@@ -5,12 +5,11 @@ import math
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.stats import t as student
 
+from jaxaudio import stats
+from jaxaudio.run.tables import collapsed
 from jaxaudio.storage.runs import Run
-from jaxaudio.studies import statistics
-from jaxaudio.train import metrics
-from jaxaudio.train.tables import collapsed
 
 NAMES = {
     "accuracy": "Accuracy",
@@ -34,7 +33,7 @@ class Summary:
 
     setting: str
     predictions: pd.DataFrame
-    scores: dict[str, statistics.Estimate]
+    scores: dict[str, stats.Estimate]
     baselines: pd.DataFrame
     precisions: pd.Series | None
     notes: list[str]
@@ -49,7 +48,7 @@ def summarize(run: Run) -> Summary:
     counted = counted.assign(group=groups)
     scores, baselines, precisions = {}, pd.DataFrame(), None
     if len(counted):
-        scores, baselines = statistics.estimate(counted), _baselines(run, counted)
+        scores, baselines = stats.estimate(counted), _baselines(run, counted)
     if scores and run.sounds:
         mean, precisions = _average_precision(run, counted.seed.unique())
         scores = {"average_precision": mean, "accuracy": scores["accuracy"]}
@@ -82,35 +81,40 @@ def _baselines(run: Run, counted: pd.DataFrame) -> pd.DataFrame:
     if run.baselines is not None:
         said = run.baselines.set_index("clip").predicted[counted["clip"]].to_numpy()
         rivals["MFCCs and a classical classifier"] = counted.assign(predicted=said)
-    table = pd.concat(statistics.compare({"": counted, name: own}) for name, own in rivals.items())
-    p = statistics.holm(table.p.to_numpy(float))
+    table = pd.concat(stats.compare({"": counted, name: own}) for name, own in rivals.items())
+    p = stats.holm(table.p.to_numpy(float))
     ahead = np.where(table.difference > 0, "better", "worse")
     return table.set_index("b").assign(
         accuracy=[(own.label == own.predicted).mean() for own in rivals.values()],
         p=p,
-        verdict=np.where(p < statistics.LEVEL, ahead, "not clearly different"),
+        verdict=np.where(p < stats.LEVEL, ahead, "not clearly different"),
     )
 
 
-def _average_precision(run: Run, seeds: np.ndarray) -> tuple[statistics.Estimate, pd.Series]:
-    """Of all folds' test clips together. The interval is a jackknife over the folds."""
+def _average_precision(run: Run, seeds: np.ndarray) -> tuple[stats.Estimate, pd.Series]:
+    """Scores each network on its own, since two networks' logits are not on one scale.
+
+    A class's score is its mean over the folds that test it. The interval is a jackknife over folds.
+    """
     folds = run.manifest["folds"]
     truths = [run.truth[run.clips(name, "test")] for name in folds]
+    rows = {
+        (seed, place): stats.average_precision(truth, run.scores[seed, place])
+        for seed in seeds
+        for place, truth in enumerate(truths)
+    }
+    table = pd.DataFrame(rows, run.manifest["classes"]).T.rename_axis(["seed", "fold"])
 
     def without(left_out: int | None) -> pd.DataFrame:
-        kept = [place for place in range(len(folds)) if place != left_out]
-        truth = np.concatenate([truths[place] for place in kept])
-        each = (np.concatenate([run.scores[seed, place] for place in kept]) for seed in seeds)
-        rows = [metrics.average_precision(truth, logits) for logits in each]
-        return pd.DataFrame(rows, seeds, run.manifest["classes"])
+        return table[table.index.get_level_values("fold") != left_out].groupby("seed").mean()
 
     whole, margin = without(None), np.nan
     if (n := len(folds)) > 1:
         means = [without(place).mean(axis=1).mean() for place in range(n)]
-        margin = stats.t.isf(statistics.LEVEL / 2, n - 1) * np.sqrt((n - 1) * np.var(means))
+        margin = student.isf(stats.LEVEL / 2, n - 1) * np.sqrt((n - 1) * np.var(means))
     by_seed = whole.mean(axis=1)
     low, high = np.clip(by_seed.mean() + np.array([-margin, margin]), 0, 1)
-    return statistics.Estimate(by_seed.mean(), low, high, by_seed), whole.mean()
+    return stats.Estimate(by_seed.mean(), low, high, by_seed), whole.mean()
 
 
 def _notes(run: Run) -> list[str]:
@@ -125,14 +129,14 @@ def _notes(run: Run) -> list[str]:
     ]
 
 
-def interval(score: statistics.Estimate) -> str:
+def interval(score: stats.Estimate) -> str:
     if math.isnan(score.low):
         return "no interval, as only one group or fold was tested"
     return f"95% interval {score.low:.3f} to {score.high:.3f}"
 
 
 def text(run: Run, summary: Summary) -> str:
-    """A few lines for the terminal."""
+    """Returns a few lines for the terminal."""
     lines = [f"{run.manifest['data']}: {summary.setting}.", f"Split: {run.manifest['split_rule']}."]
     for metric, score in summary.scores.items():
         lines.append(f"{NAMES[metric]}: {score.mean:.3f} ({interval(score)})")
@@ -150,7 +154,7 @@ def text(run: Run, summary: Summary) -> str:
 
 
 def columns(table: pd.DataFrame) -> str:
-    """A table for the terminal."""
+    """Returns a table for the terminal."""
     return table.reset_index().to_string(index=False, float_format="{:.3f}".format, na_rep="-")
 
 

@@ -84,7 +84,7 @@ def kept(kind: str, key: str, make: Callable[[Path], object], suffix: str = "") 
 def mapped(
     size: int, fill: Callable[[Put], object], *, what: str, key: str | None = None
 ) -> UInt8[np.ndarray, " size"]:
-    """A read-only array in a file, which the system holds in memory only as far as it fits.
+    """Returns a read-only array in a file, which the system holds in memory only as far as it fits.
 
     It is aligned so that all CPU devices use it without a copy.
 

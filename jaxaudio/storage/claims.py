@@ -1,7 +1,7 @@
 """Who may write to a folder: one process at a time, and only for the work that began it."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,20 +15,25 @@ REPORT = "report.html"
 RUN, STUDY, BATCH = "run.json", "study.json", "batch.json"
 _REMEDY = "Choose another --workdir; nothing was changed."
 
+Complete = Callable[[dict[str, Any]], dict[str, Any]]
+
 
 @contextlib.contextmanager
-def claim(path: Path, manifest: dict[str, Any], owned: Iterable[str]) -> Iterator[None]:
+def claim(
+    path: Path, manifest: dict[str, Any], owned: Iterable[str], complete: Complete = dict
+) -> Iterator[None]:
     """Locks the folder of the manifest at `path`, and writes that if it is new.
 
     Args:
         path: Where the manifest belongs.
         manifest: Its `fingerprint`, and its `config` if any, must be those already stored.
         owned: What else will be written, so must not be there if the folder is new.
+        complete: Gives a stored config the keys that have been added since.
     """
     workdir = path.parent
-    _check(path, manifest, owned)
+    _check(path, manifest, owned, complete)
     with lock(workdir):
-        _check(path, manifest, owned)  # Another run may have come and gone since.
+        _check(path, manifest, owned, complete)  # Another run may have come and gone since.
         if not path.exists():
             manifests.write(path, manifest)
         yield
@@ -48,7 +53,7 @@ def check_config(workdir: Path, stored: dict[str, Any], config: dict[str, Any]) 
         raise UserError(f"{workdir} holds results of another config or data: {details}. {_REMEDY}")
 
 
-def _check(path: Path, manifest: dict[str, Any], owned: Iterable[str]) -> None:
+def _check(path: Path, manifest: dict[str, Any], owned: Iterable[str], complete: Complete) -> None:
     workdir = path.parent
     if workdir.is_file():
         raise UserError(f"{workdir} is a file, not a folder. {_REMEDY}")
@@ -59,7 +64,7 @@ def _check(path: Path, manifest: dict[str, Any], owned: Iterable[str]) -> None:
         return
     stored = manifests.read(path)
     with files.intact(path):
-        check_config(workdir, stored.get("config", {}), manifest.get("config", {}))
+        check_config(workdir, complete(stored.get("config", {})), manifest.get("config", {}))
         if stored["fingerprint"] != manifest["fingerprint"]:
             raise UserError(
                 f"{workdir} holds results of other data, labels or splits, or of another version "

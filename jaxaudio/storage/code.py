@@ -45,6 +45,14 @@ def digest(name: str) -> str:
     return running.hexdigest()
 
 
+def describe(thing: Any) -> str:
+    """Returns a digest of an object that has no name, such as a lambda or an optimiser."""
+    running = hashlib.sha256()
+    for part in _Describer("__main__").describe(thing):
+        running.update(part if isinstance(part, bytes) else ascii(part).encode())
+    return running.hexdigest()
+
+
 class _Describer:
     """Lists all that an object's behaviour rests on. Libraries other than `package` are named."""
 

@@ -82,7 +82,7 @@ def as_csv(table: pd.DataFrame) -> bytes:
 
 
 def as_text(table: pd.DataFrame) -> pd.DataFrame:
-    """With no cell that a spreadsheet would run."""
+    """Returns a table with no cell that a spreadsheet would run."""
     return _substitute(table, f"^(?={_FORMULA})", "'")
 
 

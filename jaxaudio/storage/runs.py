@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from flax.traverse_util import unflatten_dict
+from flax.traverse_util import flatten_dict, unflatten_dict
 from jaxtyping import Bool, Int
 
 from jaxaudio.errors import UserError
@@ -19,6 +19,7 @@ from jaxaudio.storage import claims, files, manifests, version1
 
 PROGRESS = "progress"
 WEIGHTS = "weights"
+_STATE = "@"  # Starts the name of an array that is not a weight, such as a running mean.
 _CHECKSUMS = "checksums.json"
 _RESULTS = "results.csv"  # Written last, so a run is finished exactly when it exists.
 _TABLES = ("data", "splits", "history", "predictions", "results")
@@ -82,12 +83,14 @@ def is_finished(workdir: Path) -> bool:
     return (workdir / _RESULTS).exists()
 
 
-def claim(workdir: Path, manifest: dict[str, Any]) -> contextlib.AbstractContextManager[None]:
+def claim(
+    workdir: Path, manifest: dict[str, Any], complete: claims.Complete = dict
+) -> contextlib.AbstractContextManager[None]:
     """Holds a folder that is new or has this very manifest in it. Any other is left untouched."""
     tables = [f"{name}.csv" for name in (*_TABLES, *_OPTIONAL_TABLES)]
     arrays = [f"{name}.safetensors" for name in _ARRAYS]
     owned = (PROGRESS, WEIGHTS, _CHECKSUMS, *arrays, *tables)
-    return claims.claim(workdir / claims.RUN, manifest, owned)
+    return claims.claim(workdir / claims.RUN, manifest, owned, complete)
 
 
 def finish(
@@ -162,9 +165,18 @@ def read_table(workdir: Path, name: str) -> pd.DataFrame:
         return files.read_table(path)
 
 
+def write_weights(workdir: Path, seed: int, fold: int, variables: Mapping[str, Any]) -> None:
+    state = {_STATE + name: own for name, own in variables.items() if name != "params"}
+    arrays = flatten_dict({**variables["params"], **state}, sep="/")
+    files.write_arrays(replica_file(workdir / WEIGHTS, seed, fold), arrays)
+
+
 def read_weights(workdir: Path, seed: int, fold: int) -> dict[str, Any]:
+    """Returns a network's variables, as Flax takes them: its `params`, and any state."""
     with files.intact(replica_file(workdir / WEIGHTS, seed, fold)) as path:
-        return unflatten_dict(files.read_arrays(path), sep="/")
+        params = unflatten_dict(files.read_arrays(path), sep="/")
+    state = {name[1:]: params.pop(name) for name in [*params] if name.startswith(_STATE)}
+    return {"params": params, **state}
 
 
 def _manifest(workdir: Path) -> dict[str, Any]:

@@ -31,14 +31,16 @@ class Findings:
 
 
 @contextlib.contextmanager
-def claim(workdir: Path, fingerprint: str, about: dict[str, Any]) -> Iterator[None]:
+def claim(
+    workdir: Path, fingerprint: str, about: dict[str, Any], complete: claims.Complete = dict
+) -> Iterator[None]:
     """Holds a folder of studies on this data, unless it has this study with another config."""
     manifest = {"data": about["data"], "fingerprint": fingerprint}
     owned = [CELLS, SLURM, _STUDIES, *(f"{table}.csv" for table in _TABLES)]
     with claims.claim(workdir / claims.STUDY, manifest, owned):
         if (path := _file(workdir, about["name"])).exists():
             was, now = (
-                study["config"] | {"size": study["size"], "num_seeds": None}
+                complete(study["config"]) | {"size": study["size"], "num_seeds": None}
                 for study in (_read(path).manifest, about)
             )
             claims.check_config(workdir, was, now)
@@ -54,6 +56,10 @@ def finish(workdir: Path, about: dict[str, Any], tables: dict[str, pd.DataFrame]
         table = pd.concat({s.manifest["name"]: getattr(s, name) for s in studies}, names=["study"])
         if len(table):
             files.write_table(workdir / f"{name}.csv", table.reset_index("study"))
+
+
+def winner_file(workdir: Path, name: str) -> Path:
+    return workdir / _STUDIES / f"{name}_winner.py"
 
 
 def read(workdir: Path) -> list[Findings]:

@@ -4,16 +4,19 @@ import ast
 import dataclasses
 import importlib
 import pkgutil
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from jaxaudio import config, experiments
-from jaxaudio.analysis import invariance
+from ml_collections import ConfigDict
+
+from jaxaudio import experiments
 from jaxaudio.data.dataset import Corpus
+from jaxaudio.diagnostics import invariance
 from jaxaudio.errors import UserError, raise_all
+from jaxaudio.run import config, job, recipes
 from jaxaudio.studies.design import Setting, Study
-from jaxaudio.train import job
 
 MEASURED = ("arm", "accuracy", "macro_f1", "validation", "train_seconds", "train_clips", "weights")
 _LAPTOP = {"num_seeds": 2, "train.epochs": 30}
@@ -52,13 +55,13 @@ class Plan:
             "groups": int(self.base.clips.group.nunique()),
             "split_rule": self.base.rule,
             "notes": self.notes,
-            "config": self.base.config.to_dict(),
+            "config": config.as_stored(self.base.config),
             "figures": [dataclasses.asdict(figure) for figure in self.study.figures],
         }
 
 
 def built_in() -> dict[str, str]:
-    """Each built-in study's name, and the first line of its file."""
+    """Returns each built-in study's name, and the first line of its file."""
     folder = Path(experiments.__file__).parent
     names = [module.name for module in pkgutil.iter_modules([str(folder)])]
     trees = {name: ast.parse((folder / f"{name}.py").read_bytes()) for name in names}
@@ -66,9 +69,9 @@ def built_in() -> dict[str, str]:
 
 
 def find(name: str) -> Callable[[Setting], Study]:
-    """The `get_study` of a built-in study or a `.py` file."""
+    """Returns the `get_study` of a built-in study or a `.py` file."""
     if name.endswith(".py"):
-        if get_study := config.run_file(Path(name)).get("get_study"):
+        if get_study := recipes.run_file(Path(name)).get("get_study"):
             return get_study
         raise UserError(f"{name} has no function get_study(setting). Add one that returns a Study.")
     if name not in (known := built_in()):
@@ -77,10 +80,18 @@ def find(name: str) -> Callable[[Setting], Study]:
 
 
 def plan(
-    name: str, corpus: Corpus, *, size: str, recipe: str, overrides: Mapping[str, Any]
+    study: str | Study | Callable[[Setting], Study],
+    corpus: Corpus,
+    *,
+    size: str,
+    recipe: str | ConfigDict,
+    overrides: Mapping[str, Any],
 ) -> Plan:
     """Raises what would make every cell fail. The user's overrides come before the size's."""
-    get_study, laptop = find(name), size == "laptop"
+    if size not in ("laptop", "full"):
+        raise UserError(f"There is no size {size!r}. Use laptop or full.")
+    name, get_study = _named(study)
+    laptop = size == "laptop"
     loaded = config.load(recipe)
     defaults = {"data.validation_fraction": loaded.data.validation_fraction or 0.2}
     chosen = config.change(loaded, defaults | (_LAPTOP if laptop else {}) | dict(overrides))
@@ -98,11 +109,10 @@ def plan(
 
     depth = chosen.model.get("depth") if "model.depth" in overrides else None
     try:
-        study = get_study(
-            Setting(base.config, not laptop, depth, base.waves[invariance.sample(base)])
-        )
-        changed = {key for cell in study.cells for key in cell.changes}
-        problems = _problems(study, changed)
+        waves = base.waves[invariance.sample(base)]
+        made = get_study(Setting(base.config, not laptop, depth, waves, chosen.data.clip_seconds))
+        changed = {key for cell in made.cells for key in cell.changes}
+        problems = _problems(made, changed)
     except Exception as error:
         raise UserError(f"{name} failed with {error!r}. get_study must return a Study.") from error
     raise_all([f"{name}: {problem}" for problem in problems])
@@ -111,7 +121,18 @@ def plan(
         for key in overrides
         if key in changed - {"model.depth"}
     ]
-    return Plan(Path(name).stem, size, study, corpus, base, base.notes + notes)
+    return Plan(Path(name).stem, size, made, corpus, base, base.notes + notes)
+
+
+def _named(
+    study: str | Study | Callable[[Setting], Study],
+) -> tuple[str, Callable[[Setting], Study]]:
+    """Returns a study's name and its `get_study`. An object is named by its question or itself."""
+    if isinstance(study, str):
+        return study, find(study)
+    if isinstance(study, Study):
+        return "_".join(re.findall(r"\w+", study.question.lower()))[:60] or "study", lambda _: study
+    return re.sub(r"\W", "", getattr(study, "__name__", "study")), study
 
 
 def _problems(study: Study, changed: set[str]) -> list[str]:

@@ -1,9 +1,11 @@
-"""Trains one cell, or finds it trained: a cell is stored under a digest of its config and data."""
+"""Trains cells, or finds them trained: a cell is stored under a digest of its config and data."""
 
+import contextlib
 import dataclasses
+import functools
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +13,15 @@ import filelock
 import jax
 import numpy as np
 import pandas as pd
+from ml_collections import FrozenConfigDict
 
-from jaxaudio import config
 from jaxaudio.errors import UserError
-from jaxaudio.storage.runs import is_finished
+from jaxaudio.run import config, fit, job, networks, recipes, tables
+from jaxaudio.storage import claims, files, manifests
+from jaxaudio.storage.runs import is_finished, read
 from jaxaudio.storage.studies import CELLS
 from jaxaudio.studies.catalogue import Plan
 from jaxaudio.studies.design import Cell
-from jaxaudio.train import fit, job, tables
-from jaxaudio.train import plan as training
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,36 +32,40 @@ class Trained:
         columns: Its config's values by dotted key, its sizes, and its folder's name as `cell`.
         results: `results.csv`, with each network's last `validation` and `validation_loss`.
         predictions: `predictions.csv`, with each clip's `group`.
+        config: With all that follows the data filled in.
     """
 
     columns: dict[str, Any]
     results: pd.DataFrame
     predictions: pd.DataFrame
+    config: FrozenConfigDict | None = None
 
 
 def prepare(plan: Plan, cell: Cell) -> job.Job:
-    return job.prepare(config.change(plan.base.config, cell.changes), plan.corpus)
+    return job.prepare(config.change(plan.base.config, cell.changes), plan.corpus, like=plan.base)
 
 
 def key(ready: job.Job) -> str:
-    """The same for any study, and any seeds, that would train the same networks."""
-    recipe = ready.config.to_dict() | {"num_seeds": None, "first_seed": None}
-    # Unset, these mean what a run did before they existed, so they must not change its key.
-    for section in ("data", "train"):
-        recipe[section] = {k: value for k, value in recipe[section].items() if value is not None}
-    text = json.dumps([recipe, ready.fingerprint], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
+    """Returns a digest that any study, with any seeds, has for the same networks."""
+    return _digest(ready.config.to_dict(), ready.fingerprint)
+
+
+def folder(ready: job.Job, workdir: Path) -> Path:
+    """Returns a cell's folder. One that was begun when configs had fewer keys has another name."""
+    own = workdir / CELLS / key(ready)
+    others = () if own.exists() else sorted(own.parent.glob(f"*/seeds*/{claims.RUN}"))
+    return next((path.parents[1] for path in others if _stored_key(path) == own.name), own)
 
 
 def runs(ready: job.Job, workdir: Path) -> Iterator[tuple[job.Job, Path]]:
-    """The run folders that hold a cell's seeds: those begun before, then one for the rest."""
-    folder = workdir / CELLS / key(ready)
+    """Yields the runs that hold a cell's seeds: those begun before, then one for the rest."""
+    home = folder(ready, workdir)
     first, end = ready.config.first_seed, ready.config.first_seed + ready.config.num_seeds
     while first < end:
-        begun = next(folder.glob(f"seeds{first}-*[0-9]"), None)
+        begun = next(home.glob(f"seeds{first}-*[0-9]"), None)
         last = int(begun.name.rpartition("-")[2]) if begun else end - 1
         seeds = config.change(ready.config, {"first_seed": first, "num_seeds": last + 1 - first})
-        yield dataclasses.replace(ready, config=seeds), folder / f"seeds{first}-{last}"
+        yield dataclasses.replace(ready, config=seeds), home / f"seeds{first}-{last}"
         first = last + 1
 
 
@@ -67,20 +73,57 @@ def is_trained(ready: job.Job, workdir: Path) -> bool:
     return all(is_finished(path) for _, path in runs(ready, workdir))
 
 
-def attempt(plan: Plan, cell: Cell, workdir: Path) -> Trained | str:
-    """The cell's results, or why it has none."""
-    try:
-        return _train(prepare(plan, cell), workdir)
-    except Exception as error:  # It may be the user's code. The other cells still count.
-        return failure(error)
+def attempt(plan: Plan, together: Sequence[Cell], workdir: Path) -> list[Trained | str]:
+    """Returns each cell's results, or why it has none. Cells share a program where they can."""
+    outcomes: dict[int, Trained | str] = {}
+    alike: dict[str, dict[int, job.Job]] = {}
+    for place, cell in enumerate(together):
+        try:
+            ready = prepare(plan, cell)
+            alike.setdefault(fit.program_key(ready), {})[place] = ready
+        except Exception as error:  # It may be the user's code. The other cells still count.
+            outcomes[place] = failure(error)
+    for jobs in alike.values():
+        if len(jobs) > 1:
+            with contextlib.suppress(
+                Exception
+            ):  # Whichever cell is to blame will fail alone below.
+                _fit([*jobs.values()], workdir)
+        for place, ready in jobs.items():
+            try:
+                _fit([ready], workdir)
+                outcomes[place] = _read(ready, workdir)
+            except Exception as error:
+                outcomes[place] = failure(error)
+    jax.clear_caches()  # Or every compiled program would stay in memory.
+    return [outcomes[place] for place in range(len(together))]
 
 
-def _train(ready: job.Job, workdir: Path) -> Trained:
+def _digest(values: dict[str, Any], fingerprint: str) -> str:
+    recipe = config.completed(values) | {"num_seeds": None, "first_seed": None}
+    text = json.dumps([recipe, fingerprint], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()[:12]
+
+
+@functools.cache
+def _stored_key(path: Path) -> str | None:
+    with contextlib.suppress(UserError), files.intact(path):  # A damaged cell is nobody's.
+        stored = manifests.read(path)
+        return _digest(stored["config"], stored["fingerprint"])
+    return None
+
+
+def _fit(jobs: Sequence[job.Job], workdir: Path) -> None:
+    with contextlib.ExitStack() as locks:
+        # A second worker waits here, and then finds the work done.
+        for home in sorted({folder(ready, workdir) for ready in jobs}):
+            locks.enter_context(filelock.FileLock(home / ".lock"))
+        fit.fit_together({path: own for ready in jobs for own, path in runs(ready, workdir)})
+
+
+def _read(ready: job.Job, workdir: Path) -> Trained:
     """Raises a `UserError` if a network diverged, since the rest alone would flatter the cell."""
-    # A second worker waits here, and then finds the work done.
-    with filelock.FileLock(workdir / CELLS / key(ready) / ".lock"):
-        done = [fit.fit(*run, with_baselines=False) for run in runs(ready, workdir)]
-    jax.clear_caches()  # Or every cell's compiled program would stay in memory.
+    done = [read(path) for _, path in runs(ready, workdir)]
 
     def table(name: str) -> pd.DataFrame:
         rows = pd.concat([getattr(run, name) for run in done], ignore_index=True)
@@ -91,27 +134,29 @@ def _train(ready: job.Job, workdir: Path) -> Trained:
         raise UserError(
             f"{diverged} of {len(results)} networks diverged. Lower config.train.learning_rate."
         )
-    last = history[(history.side == "validation") & (history.epoch == ready.trainer.epochs)]
+    last = history[(history.side == "validation") & (history.epoch == ready.lesson.all_epochs)]
     last = last.rename(columns={"accuracy": "validation", "loss": "validation_loss"})
     columns = config.flatten(ready.config.to_dict()) | {
-        "cell": key(ready),
+        "cell": folder(ready, workdir).name,
         "growth": 1 + len(ready.copies),
         "train_clips": round(np.mean([len(fold.train) for fold in ready.folds])),
-        "weights": training.measure(ready.trainer.model, ready.shape)[0],
+        "weights": networks.measure(ready.lesson.model, ready.shape).weights,
         "collapsed": len(tables.collapsed(predictions)),
     }
     return Trained(
         columns,
         results.merge(last[["seed", "fold", "validation", "validation_loss"]], on=["seed", "fold"]),
         predictions.assign(group=ready.clips.group.to_numpy()[predictions["clip"]]),
+        ready.config,
     )
 
 
 def describe(cell: Cell) -> str:
-    """A cell's changes, as the command line would give them. Unset keys go without saying."""
+    """Returns a cell's changes as the command line would give them, without unset keys."""
+    named = {key: recipes.as_named(key, value) for key, value in cell.changes.items()}
     return " ".join(
         f"{name}={value:.3g}" if isinstance(value, float) else f"{name}={value}"
-        for name, value in config.flatten(dict(cell.changes)).items()
+        for name, value in config.flatten(named).items()
         if value is not None
     )
 

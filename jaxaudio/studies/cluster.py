@@ -34,7 +34,7 @@ Replan = Callable[[], Plan]
 
 
 def slurm(workdir: Path, options: str) -> Any:
-    """An executor for `options`: sbatch's long ones, such as "partition=gpu gpus=1 time=60"."""
+    """Returns an executor for sbatch's long `options`, such as "partition=gpu gpus=1 time=60"."""
     given = _parse(options)
     if "%" in str(workdir.resolve()):
         raise UserError(f"Slurm reads the % in {workdir} as a pattern. Choose another --workdir.")
@@ -92,11 +92,11 @@ class _Worker:
         found = plan.study.cells[index : index + 1]
         if not found or cells.key(cells.prepare(plan, found[0])) != key:
             return "The study or its data changed while the job waited. Repeat the command."
-        outcome = cells.attempt(plan, found[0], self.workdir)
+        (outcome,) = cells.attempt(plan, found[:1], self.workdir)
         return outcome if isinstance(outcome, str) else None
 
     def checkpoint(self, *args: Any) -> Any:
-        """What submitit should requeue after a preemption or a timeout: the very same call."""
+        """Tells submitit to requeue the very same call after a preemption or a timeout."""
         from submitit.helpers import DelayedSubmission
 
         return DelayedSubmission(self, *args)

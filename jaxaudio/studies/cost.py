@@ -11,18 +11,18 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jaxaudio.augment import policy
+from jaxaudio.run import augmentation, job
 from jaxaudio.storage.runs import is_finished
 from jaxaudio.studies import cells
 from jaxaudio.studies.catalogue import Plan
-from jaxaudio.train import job, replica
+from jaxaudio.train import loop
 
 _PASSES_PER_STEP = 2.7  # A forward and backward pass takes about this many forward ones.
 _START_SECONDS = 6.0  # To compile, and to write the tables.
 
 
 def estimate(plan: Plan, workdir: Path) -> pd.DataFrame:
-    """Each cell's `arm`, `changes`, `seconds` still needed, and `status`."""
+    """Returns each cell's `arm`, `changes`, `seconds` still needed, and `status`."""
     rows, seen = [], set[Path]()
     for cell in plan.study.cells:
         try:
@@ -37,25 +37,27 @@ def estimate(plan: Plan, workdir: Path) -> pd.DataFrame:
 
 
 def _seconds(ready: job.Job) -> float:
-    trainer, key, wave = ready.trainer, jax.random.PRNGKey(0), ready.waves[0]
-    batch = np.random.default_rng(0).standard_normal(
-        (trainer.micro_batch, *ready.shape), np.float32
-    )
-    shapes = jax.eval_shape(trainer.model.init, key, batch)
-    params = jax.tree.map(lambda leaf: np.full(leaf.shape, 0.01, leaf.dtype), shapes)
+    lesson, key, wave = ready.lesson, jax.random.PRNGKey(0), ready.waves[0]
+    batch = np.random.default_rng(0).standard_normal((lesson.micro_batch, *ready.shape), np.float32)
+    shapes = jax.eval_shape(lesson.model.init, key, batch)
+    variables = jax.tree.map(lambda leaf: np.full(leaf.shape, 0.01, leaf.dtype), shapes)
     share = 1.0  # Of a clip, in a training crop.
-    forward = _time(trainer.model.apply, params, batch) / len(batch)
+    forward = _time(lesson.model.apply, variables, batch) / len(batch)
     augment = 0.0
-    if trainer.augment:
-        given = np.stack([wave, wave]) if policy.needs_waves(ready.config) else batch[[0, 0]]
-        inputs = jax.random.split(key), given, trainer.targets[:2]
-        augment = _time(trainer.augment, *inputs) / 2
-        share = jax.eval_shape(trainer.augment, *inputs)[0].shape[1] / ready.shape[0]
+    if online := lesson.augmentations({}):
+        assert lesson.targets is not None
+        given = np.stack([wave, wave]) if augmentation.needs_waves(ready.config) else batch[[0, 0]]
+        inputs = jax.random.split(key), given, lesson.targets[:2]
+        augmented = functools.partial(lesson.augmented, online)
+        augment = _time(augmented, *inputs) / 2
+        share = jax.eval_shape(augmented, *inputs).inputs.shape[1] / ready.shape[0]
 
     trained = max(len(fold.train) for fold in ready.folds)
     held_out = max(len(fold.validation) + len(fold.test) for fold in ready.folds)
     epoch = (1 + len(ready.copies)) * trained * (_PASSES_PER_STEP * share * forward + augment)
-    network = trainer.epochs * epoch + min(replica.EVALUATIONS, trainer.epochs) * held_out * forward
+    network = (
+        lesson.all_epochs * epoch + min(loop.EVALUATIONS, lesson.all_epochs) * held_out * forward
+    )
     return _START_SECONDS + network * max(len(ready.replicas) / jax.device_count(), 1)
 
 

@@ -7,11 +7,11 @@ from typing import Any, Literal
 import numpy as np
 from ml_collections import FrozenConfigDict
 
-from jaxaudio import config, models
-from jaxaudio.analysis import invariance
-from jaxaudio.augment import waveform
+from jaxaudio.augment import catalogue, waveform
+from jaxaudio.diagnostics import invariance
 from jaxaudio.models import convnet
-from jaxaudio.train.plan import MAX_PARAMS
+from jaxaudio.run import config, networks
+from jaxaudio.run.plan import MAX_PARAMS
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,12 +70,14 @@ class Setting:
         full: Whether the full size was asked for, or the laptop size.
         depth: The depth that the user asked for, if any.
         waves: Some of the first fold's training clips.
+        clip_seconds: The clip length that the user asked for, if any.
     """
 
     config: FrozenConfigDict
     full: bool
     depth: int | None = None
     waves: np.ndarray | None = None
+    clip_seconds: float | None = None
 
     @property
     def samples(self) -> int:
@@ -104,36 +106,39 @@ class Setting:
         width: int | None = None,
         **tags: Any,
     ) -> Cell:
-        """A cell with a two-dimensional front end.
+        """Returns a cell with a two-dimensional front end.
 
         The thesis's network gets pools of 2, as many as fit, and `width` filters in each block if
         that is given. Any other network is left as it is.
         """
         changes = {"frontend": frontend, **(changes or {})}
         if self.config.model.name == "convnet":
-            shape, _ = models.inspect_frontend(config.change(self.config, changes), self.samples)
+            shape, _ = networks.inspect_frontend(config.change(self.config, changes), self.samples)
             depth = self.depth or max(self.deepest(2, min(shape[:2])), 1)
             changes |= {"model.pool": 2, "model.depth": depth}
             changes |= {"model.filters": (width,) * depth} if width else {}
         return Cell(arm, changes, tags)
 
     def recipe(self, name: str) -> dict[str, Any]:
-        """The changes that turn the base config into a built-in one, on the same clips.
+        """Returns the changes that turn the base config into a built-in one, on the same clips.
 
         The laptop size keeps its own number of epochs.
         """
         own = config.load(name).to_dict()
         kept = {"dtype"} if self.full else {"dtype", "epochs"}
+        kept.add("callbacks")
         changes = {
             "frontend": own["frontend"],
             "model": own["model"],
             "data.cover": own["data"]["cover"],
+            "data.clip_seconds": self.clip_seconds,  # If None, it follows the data by its own rule.
         }
+        changes |= {f"augment.{k}": v for k, v in own["augment"].items() if k in catalogue.SECTIONS}
         changes["augment.online"] = own["augment"]["online"]
         return changes | {f"train.{k}": value for k, value in own["train"].items() if k not in kept}
 
     def growing(self, recipe: str, changes: Mapping[str, Any]) -> list[Cell]:
-        """An arm for each of several shares of the training clips. Fewer clips get more epochs."""
+        """Returns an arm for each of several shares of the clips. Fewer clips get more epochs."""
         cells = []
         for share in (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1) if self.full else (1 / 4, 1):
             own = {"data.train_fraction": share * self.config.data.train_fraction}
@@ -143,13 +148,13 @@ class Setting:
         return cells
 
     def covering_ratio(self, augmentation: str, changes: Mapping[str, Any]) -> float:
-        """Near 1 if the front end absorbs the augmentation, and 0.2 if every copy is new to it."""
+        """Returns nearly 1 if the front end absorbs the augmentation, and 0.2 if it does not."""
         assert self.waves is not None
         changed = config.change(self.config, changes)
         return invariance.covering_ratio(changed, augmentation, self.waves)
 
     def deepest(self, pool: int, size: int | None = None) -> int:
-        """How many blocks can all pool an axis of `size`, by default the clip's samples."""
+        """Returns how many blocks can all pool an axis of `size`, by default the clip's samples."""
         size = size or self.samples
         return sum(
             convnet.remaining(size, depth=d, pool=pool, unpooled=0) > 0 for d in range(1, 21)
@@ -165,7 +170,7 @@ class Setting:
         at_least: int = 0,
         **tags: Any,
     ) -> list[Cell]:
-        """An arm's cells over depth.
+        """Returns an arm's cells over depth.
 
         Args:
             size: For a spectrogram, the length of its shorter axis.

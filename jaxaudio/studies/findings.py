@@ -6,9 +6,10 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.stats import pearsonr
 
-from jaxaudio.studies import cells, statistics
+from jaxaudio import stats
+from jaxaudio.studies import cells
 from jaxaudio.studies.cells import Trained
 from jaxaudio.studies.design import Cell, Study
 
@@ -16,7 +17,7 @@ Done = Sequence[tuple[Cell, Trained]]
 
 
 def tables(study: Study, outcomes: Sequence[Trained | str]) -> dict[str, pd.DataFrame]:
-    """`outcomes` has, for each of the study's cells, its results or why there are none."""
+    """Returns a study's tables, given each cell's results or why there are none."""
     pairs = list(zip(study.cells, outcomes, strict=True))
     done = [(cell, outcome) for cell, outcome in pairs if isinstance(outcome, Trained)]
     keys = list(dict.fromkeys(key for cell in study.cells for key in cell.changes))
@@ -31,11 +32,20 @@ def tables(study: Study, outcomes: Sequence[Trained | str]) -> dict[str, pd.Data
     results = [own.results.assign(arm=cell.arm, cell=own.columns["cell"]) for cell, own in done]
     return found | {
         "arms": arms,
-        "comparisons": statistics.compare({name: chosen[name][1] for name in arms.arm}),
+        "comparisons": stats.compare({name: chosen[name][1] for name in arms.arm}),
         "correlations": _correlations(study, found["cells"]),
         "budgets": _budgets(study, done),
         "results": pd.concat(results),
     }
+
+
+def winner(outcomes: Sequence[Trained | str]) -> Trained | None:
+    """Returns the cell that did best on the validation clips of all folds."""
+    return max(
+        (outcome for outcome in outcomes if isinstance(outcome, Trained)),
+        key=lambda own: (own.results.validation.mean(), -own.results.validation_loss.mean()),
+        default=None,
+    )
 
 
 def choose(candidates: Done) -> tuple[dict[str, Any], pd.DataFrame]:
@@ -62,14 +72,15 @@ def choose(candidates: Done) -> tuple[dict[str, Any], pd.DataFrame]:
 
 
 def _scores(predictions: pd.DataFrame, results: pd.DataFrame) -> dict[str, float]:
-    scores = statistics.estimate(predictions)
-    accuracy = scores["accuracy"]
+    scores = stats.estimate(predictions)
+    accuracy, has_several = scores["accuracy"], "average_precision" in results
     return {
         "accuracy": accuracy.mean,
         "low": accuracy.low,
         "high": accuracy.high,
         "seed_sd": accuracy.by_seed.std(),
-        "macro_f1": scores["macro_f1"].mean,
+        # With several labels it is over the classes, as in a run, and not over their combinations.
+        "macro_f1": results.macro_f1.mean() if has_several else scores["macro_f1"].mean,
         "validation": results.validation.mean(),
         "train_seconds": results.train_seconds.mean(),
     }
@@ -90,12 +101,12 @@ def _correlations(study: Study, table: pd.DataFrame) -> pd.DataFrame:
         points = table.reindex(columns=[figure.x, figure.y]).apply(pd.to_numeric, errors="coerce")
         x, y = points.dropna().to_numpy(float).T
         if len(x) > 3 and np.ptp(x) and np.ptp(y):
-            test = stats.pearsonr(x, y)
+            test = pearsonr(x, y)
             rows.append(
                 (figure.x, figure.y, test.statistic, *test.confidence_interval(), test.pvalue)
             )
     found = pd.DataFrame(rows, columns=["x", "y", "r", "low", "high", "p"])
-    return found.assign(p=statistics.holm(found.p.to_numpy(float)))
+    return found.assign(p=stats.holm(found.p.to_numpy(float)))
 
 
 def _budgets(study: Study, done: Done) -> pd.DataFrame:

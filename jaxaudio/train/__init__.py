@@ -1,1 +1,1 @@
-"""Training: one replica as a pure function, many over the devices, and the run folder."""
+"""Trains many networks at once, as pure functions. It knows nothing of audio, files or configs."""

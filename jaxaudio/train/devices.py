@@ -1,6 +1,5 @@
 """Runs a function of one replica on many, side by side, over all devices."""
 
-import contextlib
 import dataclasses
 import math
 import operator
@@ -14,19 +13,11 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from jaxtyping import Array, Int, Shaped
 
-from jaxaudio.storage import programs
 from jaxaudio.train import host
 
 _AXIS = "replica"
 _REPLICAS_PER_ACCELERATOR = 50  # Ten seeds on five folds.
 _CACHED_VALUES = 2**20  # About this many activations stay in a core's share of the cache.
-
-
-def set_up() -> None:
-    """What every command does first. Where JAX has run already, its devices stay as they are."""
-    with contextlib.suppress(RuntimeError):
-        use_all_cores()
-    programs.keep()
 
 
 def use_all_cores() -> None:
@@ -43,18 +34,21 @@ def on_cpu() -> bool:
 
 
 def capacity() -> int:
-    """The most replicas that train at once. A core takes one: more would only share its cache."""
+    """Returns the most replicas that train at once.
+
+    A core takes one, since more would only share its cache.
+    """
     return jax.device_count() * (1 if on_cpu() else _REPLICAS_PER_ACCELERATOR)
 
 
 def memory() -> int:
-    """The bytes that training may use: of the host for all cores, or else of each accelerator."""
+    """Returns the bytes that training may use: of the host, or else of each accelerator."""
     stats = jax.devices()[0].memory_stats()
     return int(0.8 * stats["bytes_limit"] if stats else 0.5 * host.memory_bytes())
 
 
 def micro_batch(batch_size: int, *, activations: int, num_params: int, even: bool = False) -> int:
-    """How many clips should pass through the network together, if each makes `activations`."""
+    """Returns how many clips pass through a network together, if each makes `activations`."""
     if not on_cpu():
         return batch_size
     # Each micro-batch also reads and writes a whole gradient, which must not dominate.
@@ -80,15 +74,15 @@ class OnHost:
 
 
 @dataclasses.dataclass(frozen=True)
-class Wave:
+class Cohort:
     """Room for `size` replicas at once, split evenly over the devices of `mesh`."""
 
     mesh: Mesh
     size: int
 
     @classmethod
-    def of(cls, size: int) -> "Wave":
-        """The smallest wave that holds `size` replicas."""
+    def of(cls, size: int) -> "Cohort":
+        """Returns the smallest cohort that holds `size` replicas."""
         devices = jax.devices()[:size]
         return cls(Mesh(np.array(devices), (_AXIS,)), math.ceil(size / len(devices)) * len(devices))
 

@@ -1,65 +1,118 @@
-"""What the pure training functions are given."""
+"""What training is given, and what it remembers."""
 
 import dataclasses
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-import flax.linen as nn
-import numpy as np
 import optax
-from jaxtyping import Float
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from jaxaudio.augment.policy import Augment
+PADDING = -1  # Ends a list of indices, so that folds of any size have one shape.
+SIDES = ("train", "validation", "test")
 
-PADDING = -1  # Ends a list of clip indices, so that folds of any size have one shape.
+Indices = Int[Array, " _"]
+Data = Any  # Arrays that all replicas share. Only a trainer's own functions look into them.
+Batch = Any  # Arrays whose first axis runs over examples.
+Hyperparameters = Mapping[str, Any]  # Numbers by name.
+
+
+class Replica(NamedTuple):
+    """One network to train: a seed's key, its hyperparameters, and a fold's indices into the data.
+
+    Attributes:
+        unlabelled: The examples that it may learn from without their labels.
+    """
+
+    key: PRNGKeyArray
+    hyperparameters: Hyperparameters
+    train: Indices
+    validation: Indices
+    test: Indices
+    unlabelled: Indices | None = None
+
+
+class Outcome(NamedTuple):
+    """What a loss function returns.
+
+    Attributes:
+        losses: One for each example. The trainer leaves out any padding, and takes the mean.
+        hits: Whether each answer is right, or NaN if there is no such thing.
+        model_state: As it is after this batch, such as running statistics.
+    """
+
+    losses: Float[Array, " examples"]
+    hits: Float[Array, " examples"]
+    model_state: Any
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Sampler:
+    """Where batches come from.
+
+    Attributes:
+        order: Returns an epoch's indices, ending in any `PADDING`.
+        batch: Returns the examples at some indices, given a key for each.
+        micro_batch: How many examples pass through the network together. A batch's gradient is the
+            sum over its micro-batches, so without model state this changes only speed and memory.
+        at_once: Whether to make a whole batch in one go, which is faster but takes more memory.
+    """
+
+    order: Callable[[PRNGKeyArray, Replica, Data], Indices]
+    batch: Callable[[Array, Indices, Data], Batch]
+    batch_size: int
+    micro_batch: int
+    at_once: bool = False
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Evaluator:
+    """What to measure on held-out examples.
+
+    Attributes:
+        outputs: From params, model state, indices and the data to a row for each example.
+        score: From such rows, their indices and the data to each example's loss and hit.
+    """
+
+    outputs: Callable[[Any, Any, Indices, Data], Array]
+    score: Callable[[Array, Indices, Data], tuple[Array, Array]]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Trainer:
-    """What all replicas have in common, and the compiler may treat as constant.
+    """One stage of training.
 
     Attributes:
-        epochs: Including those of `pretraining`.
-        micro_batch: How many clips pass through the network together. A batch's gradient is the
-            sum over its micro-batches, so this changes speed and memory, not the mathematics.
-        targets: What the network should answer to each label.
-        augment: Makes a training batch's inputs from `Clips.waves`, if any, or else `features`.
-        augment_inside: Comes between the model's `features` and its `classify`.
-        dtype: What the network computes in. Weights, their updates and the loss stay float32.
-        decay: Whether the learning rate rises from 0 and falls to 0, in straight lines.
-        balance: If given, an epoch draws its clips, and a label with n of them has n ** balance
-            times less chance for each. So 1 makes all labels equally common.
-        pretraining: In so many first epochs, it lowers the model's `unlabelled_loss` instead.
-        multi_label: Whether each class is a question of its own, or just one is right.
-        paired: Whether neighbours in a batch mix, so that a micro-batch must be even.
+        init: Returns the first params and model state.
+        loss_fn: Takes params, model state, a key and a batch.
+        pace: Scales each update, by the share of the stage that is done.
     """
 
-    model: nn.Module
+    init: Callable[[Replica, Data], tuple[Any, Any]]
+    loss_fn: Callable[[Any, Any, PRNGKeyArray, Batch], Outcome]
     optimizer: optax.GradientTransformation
+    sampler: Sampler
     epochs: int
-    batch_size: int
-    micro_batch: int
-    targets: Float[np.ndarray, "labels classes"]
-    augment: Augment | None = None
-    augment_inside: Augment | None = None
-    dtype: str = "float32"
-    decay: bool = False
-    balance: float | None = None
-    pretraining: int = 0
-    multi_label: bool = False
-    paired: bool = False
+    pace: Callable[[Array], Any] = lambda _: 1.0
+    evaluator: Evaluator | None = None
 
 
-class Clips(NamedTuple):
-    """The whole data set.
+# The stages, such as pre-training and then training, for a replica's hyperparameters. It is called
+# while a program is traced, so replicas whose numbers differ still share that program.
+Stages = Callable[[Hyperparameters], Sequence[Trainer]]
 
-    `features` and `waves` are arrays on the device, or anything else that clip numbers can index.
+
+class State(NamedTuple):
+    """A replica after `epoch` epochs, counted through all its stages.
 
     Attributes:
-        waves: Only if augmentation starts from them.
-        shares: For `Trainer.balance`, how much of a whole clip each one is, if some are pieces.
+        history: Loss and accuracy for each epoch and each of `SIDES`; NaN where not measured.
+        test_logits: From the latest evaluation, like `validation_logits`. The last epoch has one.
     """
 
-    features: Any
-    labels: Any
-    waves: Any = None
-    shares: Any = None
+    epoch: Int[Array, ""]
+    params: Any
+    model_state: Any
+    opt_state: Any
+    history: Float[Array, "epochs sides 2"]
+    test_logits: Float[Array, "n_test outputs"]
+    validation_logits: Float[Array, "n_validation outputs"]

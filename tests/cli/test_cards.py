@@ -13,7 +13,7 @@ from jaxaudio.data import audio, sources
 from tests.cli.commands import digests, jaxaudio
 from tests.data.encoding import add_guano, calls, claim_flac_length, encode, write
 
-pytestmark = pytest.mark.learns
+pytestmark = [pytest.mark.learns, pytest.mark.slow]
 BOTH = [("low", 2, 3), ("high", 6, 7)]
 
 

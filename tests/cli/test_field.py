@@ -19,6 +19,8 @@ from jaxaudio import api
 from jaxaudio.data import sources
 from tests.cli.commands import digests, jaxaudio
 
+pytestmark = pytest.mark.slow
+
 RATE, PITCHES = 8000, {"=<é>": 2500, "007": 600}
 CALLS = [("=<é>", 0.5, 0.9), ("007", 1.5, 1.9), ("=<é>", 2.5, 2.9), ("007", 2.5, 2.9)]
 
@@ -70,7 +72,9 @@ def test_overlapping_calls_are_scored_by_average_precision_beside_baselines(run,
     scores = safetensors.numpy.load_file(run / "scores.safetensors")
     tested = pd.read_csv(run / "predictions.csv")["clip"]
     truth = np.array([[name in label for name in sorted(PITCHES)] for label in data.label[tested]])
-    want = average_precision_score(truth, np.concatenate([scores[key] for key in sorted(scores)]))
+    logits = [scores[key] for key in sorted(scores)]
+    truths = np.split(truth, np.cumsum([len(own) for own in logits])[:-1])
+    want = np.mean([*map(average_precision_score, truths, logits)])
     assert want > 0.9 and f"Mean average precision: {want:.3f}" in out
     baseline = pd.read_csv(run / "baselines.csv", dtype=str)
     accuracy = (baseline.predicted == data.label[baseline["clip"].astype(int)].to_numpy()).mean()

@@ -10,6 +10,8 @@ import soundfile
 from jaxaudio.storage import manifests
 from tests.cli.commands import jaxaudio
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = {
     "num_seeds": 1,
     "data.num_folds": 3,

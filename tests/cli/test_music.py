@@ -6,8 +6,10 @@ import pretty_midi
 import pytest
 import soundfile
 
-from jaxaudio.invariant import signals
+from jaxaudio.music import signals
 from tests.cli.commands import jaxaudio
+
+pytestmark = pytest.mark.slow
 
 
 def tune(seed, count=40):

@@ -8,6 +8,8 @@ import pytest
 
 from tests.cli.commands import digests, jaxaudio, process, timeless
 
+pytestmark = pytest.mark.slow
+
 STUDY = """
 from jaxaudio.studies import Cell, Figure, Study
 
@@ -59,7 +61,6 @@ def test_names_stay_text(finished):
     assert "'=gain" in pd.read_csv(finished / "arms.csv").arm.tolist()
 
 
-@pytest.mark.slow
 def test_killed_mid_cell_and_restarted_it_gives_the_same_tables(finished, args, tmp_path):
     running = process(*args, "--workdir", tmp_path)
     while running.poll() is None and len(list(tmp_path.glob("cells/*/*/run.json"))) < 2:

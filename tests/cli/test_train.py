@@ -18,6 +18,7 @@ from jaxaudio.models import ConvNet
 from tests.cli.commands import digests, jaxaudio, process
 
 SMALL = ["--config=thesis_raw", "--config.num_seeds=2", "--config.model.depth=2"]
+SMALL += ["--config.train.learning_rate=0.003"]
 
 
 @pytest.fixture(scope="module")
@@ -141,6 +142,7 @@ def test_a_model_of_the_users_own_trains(tones, tmp_path, capsys):
     assert "Accuracy: 1.000" in capsys.readouterr().out
 
 
+@pytest.mark.slow
 def test_a_mistake_ends_with_one_line_and_writes_nothing(tmp_path):
     running = process("train", tmp_path / "absent", "--workdir", tmp_path / "run")
     (line,) = running.communicate()[1].splitlines()
@@ -182,6 +184,7 @@ def test_real_labels_are_learned_and_shuffled_ones_are_not(real_data, tmp_path):
     assert scores[1] == pytest.approx(1 / 9, abs=0.055)  # Three standard errors of 300 clips.
 
 
+@pytest.mark.slow
 @pytest.mark.learns
 def test_mel_trains_with_copies_and_fresh_augmentation_together(tones, tmp_path, capsys):
     keys = {"num_seeds": 1, "data.num_folds": 2, "train.epochs": 15, "model.depth": 2}

@@ -81,6 +81,7 @@ def test_fsdd_leaves_one_speaker_out(real_data):
     assert (clips.fold == clips.group).all() and clips.label.nunique() == 10
 
 
+@pytest.mark.slow
 def test_birdclef_takes_ten_species_with_eighty_short_recordings(tmp_path):
     source, rows = tmp_path / "birdclef-2021", []
     write(short := tmp_path / "short.ogg")

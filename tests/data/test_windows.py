@@ -2,10 +2,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from jaxaudio import config
 from jaxaudio.data import dataset, sources, windows
 from jaxaudio.errors import UserError
-from jaxaudio.train import job
+from jaxaudio.run import config, job
 
 RAMP = np.arange(1, 1001, dtype=np.float32) / 1000
 

@@ -7,7 +7,7 @@ import numpy as np
 from jax.test_util import check_grads
 
 from jaxaudio.dsp import filterbank, spectral
-from jaxaudio.models.adaptive import Adaptive
+from jaxaudio.frontends.adaptive import Adaptive
 
 RATE = 8000
 WAVE = np.random.default_rng(0).standard_normal(3001)

@@ -4,7 +4,7 @@ import pytest
 from scipy import signal
 
 from jaxaudio.dsp import filterbank, matching
-from jaxaudio.models.voice import VoiceMel
+from jaxaudio.frontends.voice import VoiceMel
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -51,6 +51,7 @@ def test_gaussians_match_exactly_until_the_stride_aliases(alpha, want):
     assert found == pytest.approx(want, rel=0.15, abs=1e-14)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "band,best,plain", [(5, 0.070, 0.198), (40, 0.018, 0.050), (75, 0.008, 0.010)]
 )

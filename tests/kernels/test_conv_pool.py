@@ -77,6 +77,7 @@ def test_reference_matches_a_naive_loop():
     assert_same(conv_pool(*map(jnp.asarray, (x, w, b)), 4, form="reference"), want)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FAST)
 @pytest.mark.parametrize("case", CASES, ids=str)
 def test_forms_agree_exactly_even_on_ties(form, case):
@@ -117,6 +118,7 @@ def test_forms_agree_under_vmap(form, axes):
     assert_same(got, want)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", FAST)
 @pytest.mark.parametrize("check_vma", [False, True])
 def test_forms_agree_under_shard_map(form, check_vma):
@@ -154,6 +156,7 @@ def test_a_clips_output_does_not_depend_on_its_batch():
     np.testing.assert_array_equal(conv_pool(x, w, b, 3)[4], conv_pool(x[4:5], w, b, 3)[0])
 
 
+@pytest.mark.slow
 @on_cpu
 @pytest.mark.parametrize("without", [[], ["-U__AVX512F__"], ["-U__AVX512F__", "-U__AVX2__"]])
 def test_the_cpp_matches_naive_loops_under_sanitizers_at_each_vector_width(without, tmp_path):

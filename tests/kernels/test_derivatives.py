@@ -12,6 +12,8 @@ from jax.sharding import PartitionSpec as P
 
 from jaxaudio.kernels import build, conv_pool
 
+pytestmark = pytest.mark.slow
+
 on_cpu = pytest.mark.skipif(jax.default_backend() != "cpu", reason="the fused kernel is for CPUs")
 FAST = ["matmul", pytest.param("fused", marks=on_cpu)]
 SHAPES = [(2, 15, 2), (3, 2, 3), (3,)]

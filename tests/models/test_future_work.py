@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
-from jaxaudio import config, models
-from jaxaudio.models import blocks, heads, warped
+from jaxaudio import frontends
+from jaxaudio.frontends import warped
+from jaxaudio.models import blocks, heads
+from jaxaudio.run import config, networks
 
 KEY, RNG = jax.random.PRNGKey(0), np.random.default_rng(0)
 X = jnp.asarray(RNG.standard_normal((2, 11, 3)), jnp.float32)
@@ -53,7 +55,7 @@ def test_the_recurrent_head_hears_order_and_normalisation_no_level():
 def test_each_recipe_builds_with_the_right_shapes(name):
     hop = {"frontend.hop": 100} if name in ("raw", "cae_frontend") else {}
     recipe = config.load(name, {"data.sample_rate": 8000} | hop)
-    _, shape, model = models.stages(recipe, 40_000, 3)
+    _, shape, model = networks.stages(recipe, 40_000, 3)
     x = jax.ShapeDtypeStruct((2, *shape), jnp.float32)
     for method in ["__call__"] + ["unlabelled_loss"] * bool(recipe.train.pretrain_epochs):
         init = functools.partial(model.init_with_output, method=method)
@@ -81,7 +83,7 @@ def test_silence_has_a_finite_image_and_gradient():
 
 
 def test_the_learned_first_layer_asks_a_gpu_for_all_of_float32():
-    taps, wave = models.Taps(16_000), jnp.zeros(4000)
+    taps, wave = frontends.Taps(16_000), jnp.zeros(4000)
     params = taps.init(jax.random.PRNGKey(0), wave)
     with jax.default_matmul_precision("default"):
         program = jax.jit(taps.apply).lower(params, wave).as_text()

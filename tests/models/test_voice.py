@@ -4,9 +4,9 @@ import librosa
 import numpy as np
 import pytest
 
-from jaxaudio import config, models
-from jaxaudio.models.voice import VoiceMel, VoiceNet
-from jaxaudio.train import plan
+from jaxaudio.frontends.voice import VoiceMel
+from jaxaudio.models.voice import VoiceNet
+from jaxaudio.run import config, networks
 
 
 @pytest.mark.parametrize(
@@ -15,9 +15,9 @@ from jaxaudio.train import plan
 )
 def test_the_networks_have_the_published_numbers_of_weights(size, convolutions, dense):
     recipe = config.load("voice", {"model.size": size})
-    _, shape, model = models.stages(recipe, round(recipe.data.clip_seconds * 22_050), 2)
+    _, shape, model = networks.stages(recipe, round(recipe.data.clip_seconds * 22_050), 2)
     assert shape == (115, 80, 1)
-    assert plan.measure(model, shape)[0] == convolutions + dense + 2 * 80
+    assert networks.measure(model, shape).weights == convolutions + dense + 2 * 80
 
 
 def test_the_front_end_matches_librosa_with_the_same_conventions():

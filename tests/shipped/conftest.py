@@ -1,15 +1,11 @@
 """Whatever ships must run. These tests take their lists from the package and the README."""
 
-import jax
 import pytest
 
 
 @pytest.fixture(autouse=True)
-def quick_compiling():
-    """The networks here take a few steps each, so optimising them would only cost time."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
+def always(quick_compiling):
+    """The networks here take a few steps each."""
 
 
 @pytest.fixture(scope="session")

@@ -5,8 +5,9 @@ import pandas as pd
 import pytest
 import soundfile
 
-from jaxaudio import config, configs
-from tests import networks
+from jaxaudio import configs
+from jaxaudio.run import config
+from tests import stand_ins
 from tests.cli.commands import jaxaudio
 from tests.cli.test_music import tune, write
 
@@ -37,7 +38,7 @@ def test_every_classifier_goes_through_every_command(name, tones, marked, hub, t
     frontend = recipe.frontend
     if frontend.get("file") == "":  # The user brings the network.
         samples = round(frontend.rate * frontend.seconds)
-        file = networks.write_tflite(tmp_path / "own.tflite", samples, frontend.output)
+        file = stand_ins.write_tflite(tmp_path / "own.tflite", samples, frontend.output)
         options.append(f"--config.frontend.file={file}")
 
     assert jaxaudio("train", data, "--config", name, *options, "--workdir", run) == 0

@@ -1,25 +1,55 @@
+import dataclasses
+import os
+import shutil
+
 import pandas as pd
 import pytest
 
-from jaxaudio.studies import catalogue
+from jaxaudio.run import config
+from jaxaudio.studies import catalogue, cells
 from tests.cli.commands import jaxaudio
 
 SMALLEST = {"num_seeds": 1, "data.num_folds": 2, "train.epochs": 1, "model.depth": 3}
 
 
 @pytest.fixture(scope="module")
-def workdir(tmp_path_factory):
-    """One folder for all, so that they share their cells, and one page must hold them all."""
+def shared(tmp_path_factory):
     return tmp_path_factory.mktemp("studies")
+
+
+@pytest.fixture
+def workdir(shared):
+    """One folder for all, so that they share their cells. Its page would redraw every study."""
+    shutil.rmtree(shared / "studies", ignore_errors=True)
+    return shared
+
+
+@pytest.fixture
+def few_cells(monkeypatch):
+    """Each cell takes seconds to compile. So all are built and checked, but only three train."""
+    plan_whole = catalogue.plan
+
+    def plan(*args, **options):
+        whole = plan_whole(*args, **options)
+        every = whole.study.cells
+        kept = sorted({0, len(every) // 2, len(every) - 1})
+        for place in {*range(len(every))} - {*kept}:
+            cells.prepare(whole, every[place])
+        study = dataclasses.replace(whole.study, cells=[every[place] for place in kept])
+        return dataclasses.replace(whole, study=study)
+
+    if not os.environ.get("JAXAUDIO_ALL_CELLS"):
+        monkeypatch.setattr(catalogue, "plan", plan)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", catalogue.built_in())
-def test_every_study_trains_all_its_cells_and_reaches_its_report(name, tones, workdir, hub, capsys):
+def test_every_study_reaches_its_report(name, tones, workdir, few_cells, hub, capsys):
     options = [f"--config.{key}={value}" for key, value in SMALLEST.items()]
     assert jaxaudio("study", name, tones, *options, "--workdir", workdir) == 0
-    cells = pd.read_csv(workdir / "cells.csv").query("study == @name")
-    assert len(cells) > 1 and cells.accuracy.between(0, 1).all()
-    best = pd.read_csv(workdir / "arms.csv").query("study == @name").iloc[0]
+    trained = pd.read_csv(workdir / "cells.csv")
+    assert len(trained) > 1 and trained.accuracy.between(0, 1).all()
+    best = pd.read_csv(workdir / "arms.csv").iloc[0]
     assert f"“{best.arm}”" in capsys.readouterr().out
     assert f"“{best.arm}”" in (workdir / "report.html").read_text("utf-8")
+    assert config.load(str(workdir / f"studies/{name}_winner.py")).data.train_fraction == 1

@@ -99,7 +99,7 @@ def test_a_cache_that_cannot_be_written_is_done_without(tmp_path, caplog):
 @pytest.mark.skipif(not devices.on_cpu(), reason="an accelerator has its own memory")
 def test_all_cores_read_the_file_without_a_copy():
     array = cache.mapped(4096, lambda put: None, what="Things").view(np.float32).reshape(4, -1, 1)
-    shards = devices.Wave.of(jax.device_count()).share(array).addressable_shards
+    shards = devices.Cohort.of(jax.device_count()).share(array).addressable_shards
     assert [shard.data.unsafe_buffer_pointer() for shard in shards] == [array.ctypes.data] * 2
 
 

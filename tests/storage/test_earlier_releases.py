@@ -13,12 +13,12 @@ import soundfile
 from scipy.special import log_softmax
 
 from jaxaudio import api
-from jaxaudio.config import restore
 from jaxaudio.predict import stream, upgrade
+from jaxaudio.run import config, job, training
+from jaxaudio.run.config import restore
 from jaxaudio.storage import claims, files
 from jaxaudio.studies import cells
-from jaxaudio.train import fit, job
-from jaxaudio.train.replica import State
+from jaxaudio.train.loop import State
 from tests.cli.commands import digests, jaxaudio
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -80,20 +80,20 @@ def test_a_version_1_cell_is_found_under_todays_config(study):
     (run,) = study.glob("cells/*/*")
     stored = json.loads((run / "run.json").read_text())
     recipe = restore(stored["config"])
-    claims.check_config(run, stored["config"], recipe.to_dict())
+    claims.check_config(run, config.completed(stored["config"]), config.as_stored(recipe))
     ready = object.__new__(job.Job)  # The clips are not stored, and a key does not need them.
     vars(ready).update(config=recipe, fingerprint=stored["fingerprint"])
-    assert cells.key(ready) == run.parent.name
+    assert cells.folder(ready, study) == run.parent
 
 
 def test_a_checkpoint_without_validation_logits_resumes(tmp_path):
     fresh = State(
-        jnp.int32(0), {"w": jnp.zeros(2)}, (), jnp.zeros((9, 3, 2)), *jnp.zeros((2, 4, 2))
+        jnp.int32(0), {"w": jnp.zeros(2)}, {}, (), jnp.zeros((9, 3, 2)), *jnp.zeros((2, 4, 2))
     )
     arrays = {"0/epoch": np.int32(7), "0/params/w": [1.0, 2.0], "1": 3.5}
     arrays |= {"0/history": fresh.history, "0/test_logits": fresh.test_logits}
     files.write_arrays(tmp_path / "old", arrays)
-    state, seconds = fit._restore(tmp_path / "old", fresh)
+    state, seconds = training._restore(tmp_path / "old", fresh)
     assert (state.epoch, state.params["w"].tolist(), seconds) == (7, [1, 2], 3.5)
 
 

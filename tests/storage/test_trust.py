@@ -11,9 +11,9 @@ import pytest
 
 from jaxaudio import api
 from jaxaudio.errors import UserError
-from jaxaudio.models import pretrained
+from jaxaudio.frontends import pretrained
 from jaxaudio.storage import code, manifests, trust
-from tests import networks
+from tests import stand_ins
 from tests.cli.commands import jaxaudio, process
 from tests.data.encoding import calls, write
 
@@ -111,6 +111,7 @@ def test_an_augmentation_needs_trust_only_where_it_would_run(tmp_path, capsys):
     assert jaxaudio("invariance", run) == 2 and "'os:system'" in capsys.readouterr().err
 
 
+@pytest.mark.slow
 def test_own_code_loads_for_who_trained_it_or_agrees_and_only_while_unchanged(
     own, tones, tmp_path, monkeypatch
 ):
@@ -220,6 +221,7 @@ def test_a_run_of_own_code_is_the_same_run_in_another_process(own, tones, tmp_pa
     assert "Accuracy" in running.communicate()[0]
 
 
+@pytest.mark.slow
 def test_a_network_is_pinned_and_is_downloaded_only_when_agreed(tones, tmp_path, monkeypatch):
     file, asked = tmp_path / "snapshots/c0ffee/onnx/a.onnx", []
 
@@ -228,7 +230,7 @@ def test_a_network_is_pinned_and_is_downloaded_only_when_agreed(tones, tmp_path,
             if local_files_only:
                 raise FileNotFoundError(name)
             asked.append((repository, name, revision))
-            networks.write_onnx(file, 160_000)
+            stand_ins.write_onnx(file, 160_000)
         return str(file)
 
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
@@ -243,8 +245,8 @@ def test_a_network_is_pinned_and_is_downloaded_only_when_agreed(tones, tmp_path,
     assert api.load_run(run, trust=pinned).networks == 2
     assert asked == [("ann/net", "onnx/a.onnx", None), ("ann/net", "onnx/a.onnx", "c0ffee")]
 
-    networks.write_onnx(file, 160_000, gain=2.0)
+    stand_ins.write_onnx(file, 160_000, gain=2.0)
     with pytest.raises(UserError, match="is not the network that"):
         api.load_run(run)
-    networks.write_onnx(run / "a.onnx", 160_000)
+    stand_ins.write_onnx(run / "a.onnx", 160_000)
     assert api.load_run(run).networks == 2

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy.stats import norm
 
-from jaxaudio.studies import statistics
+from jaxaudio import stats
 
 
 class World(NamedTuple):
@@ -26,7 +26,7 @@ class World(NamedTuple):
     def accuracy(self):
         # The ones are the clip's difficulty and the noise; 0.3 is a network's luck on a group.
         variance = 1 + 1 + 0.3**2 + self.group_sd**2 + self.network_sd**2
-        return stats.norm.cdf(self.skill / np.sqrt(variance))
+        return norm.cdf(self.skill / np.sqrt(variance))
 
 
 WORLDS = {
@@ -61,8 +61,8 @@ def rates(world, trials):
     rng, rows = np.random.default_rng(0), []
     for _ in range(trials):
         tables = predictions(rng, world, gains=(0, 0, 0.5))
-        found = statistics.estimate(tables["0"])["accuracy"]
-        same, better = (statistics.compare({k: tables[k] for k in ks}).p[0] for ks in ("01", "02"))
+        found = stats.estimate(tables["0"])["accuracy"]
+        same, better = (stats.compare({k: tables[k] for k in ks}).p[0] for ks in ("01", "02"))
         covered = found.low <= world.accuracy() <= found.high
         rows.append((covered, same < 0.05, better < 0.05, found.high - found.low, found.mean))
     table = pd.DataFrame(rows, columns=["covered", "false_alarms", "power", "width", "mean"])

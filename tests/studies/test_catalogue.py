@@ -1,10 +1,9 @@
 import pytest
 
-from jaxaudio import config, models
 from jaxaudio.data import dataset, sources
 from jaxaudio.errors import UserError
+from jaxaudio.run import config, networks, plan
 from jaxaudio.studies import Setting, catalogue, cells
-from jaxaudio.train import plan
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +39,8 @@ def test_all_fit_the_data_and_budgets_needs_no_cell_of_its_own(corpus):
 def test_the_full_grid_has_the_thesis_best_networks_and_none_too_large(rate, seconds, pool, depth):
     base, study = full("pool_size", rate, seconds)
     assert {"model.pool": pool, "model.depth": depth} in [cell.changes for cell in study.cells]
-    shallowest = models.classifier(config.change(base, study.cells[0].changes), 10)
-    assert plan.measure(shallowest, (int(rate * seconds), 1))[0] < plan.MAX_PARAMS
+    shallowest = networks.classifier(config.change(base, study.cells[0].changes), 10)
+    assert networks.measure(shallowest, (int(rate * seconds), 1)).weights < plan.MAX_PARAMS
 
 
 def test_the_full_schedules_are_the_thesis():
@@ -56,7 +55,7 @@ def test_each_augmentation_has_a_control_with_as_many_updates(corpus):
     study, seen = planned("augmentation", corpus), {True: set(), False: set()}
     for cell in study.study.cells:
         job = cells.prepare(study, cell)
-        seen[bool(job.copies)].add((1 + len(job.copies)) * job.trainer.epochs)
+        seen[bool(job.copies)].add((1 + len(job.copies)) * job.lesson.epochs)
     assert seen == {True: {60, 90, 150}, False: {30, 60, 90, 150}}
 
 

@@ -16,19 +16,19 @@ STUDY = """
 import os, time
 from pathlib import Path
 from jaxaudio.studies import Cell, Study
-from jaxaudio.train import fit
+from jaxaudio.run import training
 
 def get_study(setting):
     if "SUBMITIT_LOCAL_JOB_ID" in os.environ:
-        home, save = Path(__file__).parent, fit._save
-        def save_and_hold(paths, unsaved):
+        home, save = Path(__file__).parent, training._save
+        def save_and_hold(unsaved):
             saved = bool(unsaved)
-            save(paths, unsaved)
+            save(unsaved)
             if saved:
                 (home / f"worker-{os.getpid()}").touch()
                 while (home / "hold").exists():
                     time.sleep(0.01)
-        fit._save = save_and_hold
+        training._save = save_and_hold
     depths = {"one": 1, "two": 2, "one again": 1}
     return Study("?", [Cell(arm, {"model.depth": depth}) for arm, depth in depths.items()])
 """

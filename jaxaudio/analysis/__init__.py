@@ -1,1 +1,0 @@
-"""What a trained network, or a front end, is invariant to."""

@@ -1,0 +1,1 @@
+"""What a trained network is invariant to: stability and covering numbers."""

@@ -1,1 +1,0 @@
-"""Learned invariance: training the complex autoencoder, then aligning and finding repeats."""

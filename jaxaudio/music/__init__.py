@@ -1,0 +1,1 @@
+"""The complex autoencoder's own run, and aligning music and finding its repeats with it."""
