@@ -3,6 +3,7 @@
 import argparse
 import datetime
 import functools
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 from jaxaudio.cli import report
 from jaxaudio.data import dataset, lookup
 from jaxaudio.errors import UserError
-from jaxaudio.run import process
+from jaxaudio.run import own_code, process
 from jaxaudio.storage import studies
 from jaxaudio.studies import catalogue, cluster, conduct, cost, findings
 
@@ -37,16 +38,23 @@ def main(args: argparse.Namespace) -> int:
     if best := findings.winner(outcomes):
         cell = next(c for c, own in zip(plan.study.cells, outcomes, strict=True) if own is best)
         print(f"Best on validation clips: {cell.arm}. To train it for predict:")
-        print(f"  {_winner_command(args, plan)}")
+        print(f"  {_winner_command(args, plan, bool(best.config and own_code.names(best.config)))}")
     return int(any(isinstance(outcome, str) for outcome in outcomes))
 
 
-def _winner_command(args: argparse.Namespace, plan: catalogue.Plan) -> str:
+def _winner_command(args: argparse.Namespace, plan: catalogue.Plan, has_own_code: bool) -> str:
     file = studies.winner_file(args.workdir, plan.name)
     flags = {"source": args.source, "read-as": args.read_as, "config": file}
     flags["workdir"] = args.workdir / file.stem
     words = [f"--{name}={value}" for name, value in flags.items() if value]
-    return shlex.join(["jaxaudio", "train", *([str(args.data)] if args.data else []), *words])
+    command = shlex.join(["jaxaudio", "train", *([str(args.data)] if args.data else []), *words])
+    # The user's modules lie beside their study or config file, and the winner's file does not.
+    homes = {
+        Path(name).resolve().parent for name in (args.study, args.config) if name.endswith(".py")
+    }
+    if not (has_own_code and homes):
+        return command
+    return f"PYTHONPATH={shlex.quote(os.pathsep.join(map(str, sorted(homes))))} {command}"
 
 
 def _plan(args: argparse.Namespace) -> catalogue.Plan:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 from ml_collections import FrozenConfigDict
 
-from jaxaudio.augment import catalogue, waveform
+from jaxaudio.augment import waveform
 from jaxaudio.diagnostics import invariance
 from jaxaudio.models import convnet
 from jaxaudio.run import config, networks
@@ -131,9 +131,12 @@ class Setting:
             "frontend": own["frontend"],
             "model": own["model"],
             "data.cover": own["data"]["cover"],
-            "data.clip_seconds": self.clip_seconds,  # If None, it follows the data by its own rule.
         }
-        changes |= {f"augment.{k}": v for k, v in own["augment"].items() if k in catalogue.SECTIONS}
+        # What followed the data for the base config must do so again, by this recipe's own rules.
+        if self.clip_seconds is None:
+            changes["data.clip_seconds"] = None
+        for section in sorted({"crop", "excerpt"} & {*own["augment"]} & {*self.config.augment}):
+            changes[f"augment.{section}"] = own["augment"][section]
         changes["augment.online"] = own["augment"]["online"]
         return changes | {f"train.{k}": value for k, value in own["train"].items() if k not in kept}
 

@@ -65,6 +65,22 @@ def test_the_printed_command_trains_the_winner_for_predict(tones, tmp_path, caps
     assert api.predict(model, tones / "low").label.eq("low").mean() > 0.9
 
 
+def test_the_printed_command_says_where_the_winners_own_code_is(tones, tmp_path, capsys):
+    own = "def same(key, wave, **_):\n    return wave\n"
+    changes = '{"augment.same": {"function": same, "amounts": (1,)}, "augment.online": "same"}'
+    (tmp_path / "with_code.py").write_text(
+        own + RATES.replace('{"train.learning_rate": r}', changes)
+    )
+    options = [f"--config.{key}={value}" for key, value in SMALL.items()]
+    assert (
+        jaxaudio("study", tmp_path / "with_code.py", tones, *options, "--workdir", tmp_path / "s")
+        == 0
+    )
+    assert shlex.split(capsys.readouterr().out.splitlines()[-1])[0] == f"PYTHONPATH={tmp_path}"
+    winner = config.load(str(tmp_path / "s/studies/with_code_winner.py"))
+    assert winner.augment.same.function == "with_code:same"
+
+
 @pytest.fixture(scope="module")
 def marked(tmp_path_factory):
     """Twelve recordings of unequal length, each with a few marked calls."""
