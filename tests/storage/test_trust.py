@@ -212,7 +212,7 @@ def test_a_run_of_own_code_is_the_same_run_in_another_process(own, tones, tmp_pa
     overrides = SMALL | {"model": {"name": "own_net:Net"}}
     api.train(tones, tmp_path / "run", "thesis_raw", overrides)
     (tmp_path / "mine.py").write_text(
-        "from jaxaudio import config\n"
+        "from jaxaudio.run import config\n"
         f"def get_config(): return config.load('thesis_raw', {overrides}).as_configdict()"
     )
     running = process(
