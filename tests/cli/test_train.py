@@ -111,6 +111,7 @@ def test_without_a_compiler_it_says_so_once_and_trains(tones, tmp_path):
     assert json.loads((tmp_path / "run.json").read_text())["kernel"] == "matmul"
 
 
+@pytest.mark.slow
 @pytest.mark.learns
 def test_divergence_is_reported_and_not_scored(tones, tmp_path, capsys):
     wild = "--config.train.learning_rate=100", "--config.train.epochs=2"
@@ -120,6 +121,7 @@ def test_divergence_is_reported_and_not_scored(tones, tmp_path, capsys):
     assert pd.read_csv(tmp_path / "results.csv").accuracy.isna().all()
 
 
+@pytest.mark.slow
 @pytest.mark.learns
 def test_a_model_of_the_users_own_trains(tones, tmp_path, capsys):
     (tmp_path / "my_net.py").write_text(

@@ -65,6 +65,7 @@ BANDS = nsgt.constant_q_bands(sample_rate=RATE, low_hz=110.0, high_hz=3400.0, bi
 spectrogram = functools.partial(nsgt.spectrogram, sample_rate=RATE, hop=128)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("band", [3, 30, 59])
 def test_a_sine_has_power_one_in_the_band_where_librosa_finds_it(band):
     wave = np.sin(2 * np.pi * BANDS[0][band] * np.arange(2 * RATE) / RATE).astype(np.float32)

@@ -35,6 +35,7 @@ def recipe(name, **options):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "name", [n for n in networks.BUILT_IN["frontend"] if n not in TESTED_ELSEWHERE]
 )
@@ -82,6 +83,7 @@ def test_a_bad_setting_is_named(name, options, message):
         networks.inspect_frontend(recipe(name, **options), 4000)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["cqt", "adaptive", "gabor_scattering"])
 def test_memory_grows_no_faster_than_the_clip(name):
     module = networks.frontend(recipe(name, **({"learn": "false"} if name == "adaptive" else {})))

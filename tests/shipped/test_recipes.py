@@ -46,6 +46,8 @@ def test_every_classifier_goes_through_every_command(name, tones, marked, hub, t
     assert jaxaudio("report", run) == 0
     assert jaxaudio("predict", run, recording, "--output", tmp_path / "a.csv") == 0
     assert pd.read_csv(tmp_path / "a.csv").score.between(0, 1).all()
+    if name != "thesis_raw" and (frontend.name, recipe.model.name) == ("raw", "convnet"):
+        return  # The same front end and model go through the rest as `thesis_raw`.
     assert jaxaudio("evaluate", run, data) == 0
     assert jaxaudio("saliency", run, recording, "--output", tmp_path / "a.html") == 0
     if frontend.name == "pretrained":
