@@ -13,8 +13,6 @@ from jaxaudio.augment.waveform import Amount
 from jaxaudio.errors import UserError
 
 Targets = Float[Array, "batch classes"]
-# From a key for each clip, the clips and their targets, to new clips and targets.
-Augment = Callable[[Array, Array, Targets], tuple[Array, Targets]]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -37,8 +37,7 @@ def digest(name: str) -> str:
     running = hashlib.sha256()
     with contextlib.suppress(ImportError, AttributeError, ValueError):  # Its user will say so.
         thing = pkgutil.resolve_name(name)
-        for part in _Describer(re.split(r"[.:]", name)[0]).describe(thing):
-            running.update(part if isinstance(part, bytes) else ascii(part).encode())
+        _add(running, thing, package=re.split(r"[.:]", name)[0])
         module = sys.modules.get(name.partition(":")[0])
         if (file := getattr(module, "__file__", None)) and Path(file).is_file():
             running.update(files.digest(Path(file)).encode())
@@ -48,9 +47,14 @@ def digest(name: str) -> str:
 def describe(thing: Any) -> str:
     """Returns a digest of an object that has no name, such as a lambda or an optimiser."""
     running = hashlib.sha256()
-    for part in _Describer("__main__").describe(thing):
-        running.update(part if isinstance(part, bytes) else ascii(part).encode())
+    _add(running, thing, package="__main__")
     return running.hexdigest()
+
+
+def _add(running: Any, thing: Any, package: str) -> None:
+    """Feeds an object's description to a running hash."""
+    for part in _Describer(package).describe(thing):
+        running.update(part if isinstance(part, bytes) else ascii(part).encode())
 
 
 class _Describer:

@@ -35,9 +35,9 @@ def has_checksums(manifest: dict[str, Any]) -> bool:
     return manifest["format_version"] >= 2
 
 
-def digest(manifest: dict[str, Any]) -> str:
+def digest(content: dict[str, Any] | list[Any]) -> str:
     """Returns a digest of the content, whatever the order of its keys or the layout of its text."""
-    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
 
 def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> str:

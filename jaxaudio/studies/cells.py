@@ -3,8 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import hashlib
-import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -85,9 +83,8 @@ def attempt(plan: Plan, together: Sequence[Cell], workdir: Path) -> list[Trained
             outcomes[place] = failure(error)
     for jobs in alike.values():
         if len(jobs) > 1:
-            with contextlib.suppress(
-                Exception
-            ):  # Whichever cell is to blame will fail alone below.
+            # Whichever cell is to blame for a failure will fail alone below.
+            with contextlib.suppress(Exception):
                 _fit([*jobs.values()], workdir)
         for place, ready in jobs.items():
             try:
@@ -101,8 +98,7 @@ def attempt(plan: Plan, together: Sequence[Cell], workdir: Path) -> list[Trained
 
 def _digest(values: dict[str, Any], fingerprint: str) -> str:
     recipe = config.completed(values) | {"num_seeds": None, "first_seed": None}
-    text = json.dumps([recipe, fingerprint], sort_keys=True)
-    return hashlib.sha256(text.encode()).hexdigest()[:12]
+    return manifests.digest([recipe, fingerprint])[:12]
 
 
 @functools.cache
