@@ -15,12 +15,12 @@ from ml_collections import ConfigDict, FrozenConfigDict
 
 from jaxaudio.data import audio, inventory, lookup, paths
 from jaxaudio.data.dataset import Corpus
-from jaxaudio.predict import batch, detect, ensemble, evaluation, formats, stream
+from jaxaudio.predict import batch, detect, evaluation, formats, stream
 from jaxaudio.predict import saliency as masking
-from jaxaudio.predict.ensemble import Ensemble
 from jaxaudio.report import page, summary
+from jaxaudio.run import classifier, fit, job, process
 from jaxaudio.run import config as configs
-from jaxaudio.run import fit, job, process
+from jaxaudio.run.classifier import Classifier
 from jaxaudio.storage import claims, files, studies
 from jaxaudio.studies import Setting, Study, catalogue, conduct, findings
 
@@ -42,7 +42,7 @@ def train(
     workdir: Where,
     config: str | ConfigDict = "default",
     overrides: Mapping[str, Any] | None = None,
-) -> Ensemble:
+) -> Classifier:
     """Does what `jaxaudio train` does, report included, and returns the trained run.
 
     `overrides` are by dotted key. Both they and the config may hold objects (docs/extending.md).
@@ -78,29 +78,29 @@ def study(
 
 def load_run(
     workdir: Where, networks: int | None = None, trust: Iterable[str] | str = ()
-) -> Ensemble:
+) -> Classifier:
     """Opens a finished run. Its `run` has the tables `results`, `history` and the others.
 
     `trust` is as the commands' --trust.
     """
     process.set_up()
-    return ensemble.load(Path(workdir), networks, [trust] if isinstance(trust, str) else [*trust])
+    return classifier.load(Path(workdir), networks, [trust] if isinstance(trust, str) else [*trust])
 
 
-def predict(model: Ensemble, recordings: Where | Iterable[Where], **options: Any) -> pd.DataFrame:
+def predict(model: Classifier, recordings: Where | Iterable[Where], **options: Any) -> pd.DataFrame:
     """Returns the rows of `jaxaudio predict`. `options` are the fields of `detect.Options`."""
     chosen = detect.Options(**options)
 
     def rows(file: Path, sound: audio.Sound) -> pd.DataFrame:
         found = np.concatenate([*detect.rows(model, sound, chosen)])
         about = batch.about(sound) | {"path": paths.printable(file)}
-        return formats.table(found[found["listed"]], about, detect.names(model))
+        return formats.table(found[found["listed"]], about, model.decision.names)
 
     return _each(model, recordings, rows)
 
 
 def embed(
-    model: Ensemble,
+    model: Classifier,
     recordings: Where | Iterable[Where],
     hop_s: float | None = None,
     channel: int | None = None,
@@ -122,14 +122,14 @@ def embed(
 
 
 def evaluate(
-    model: Ensemble, data: Corpus | Where, channel: int | None = None
+    model: Classifier, data: Corpus | Where, channel: int | None = None
 ) -> evaluation.Evaluation:
     """Scores a run on other labelled data, as `jaxaudio evaluate` does."""
     return evaluation.evaluate(model, _corpus(data), channel)
 
 
 def saliency(
-    model: Ensemble,
+    model: Classifier,
     recording: Where,
     start_s: float = 0.0,
     label: str | None = None,
@@ -148,7 +148,7 @@ def _corpus(data: Corpus | Where) -> Corpus:
 
 
 def _each(
-    model: Ensemble,
+    model: Classifier,
     recordings: Where | Iterable[Where],
     rows: Callable[[Path, audio.Sound], pd.DataFrame],
 ) -> pd.DataFrame:

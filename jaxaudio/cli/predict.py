@@ -8,9 +8,9 @@ import pandas as pd
 
 from jaxaudio.data import inventory
 from jaxaudio.errors import UserError
-from jaxaudio.predict import batch, detect, ensemble, formats, output
+from jaxaudio.predict import batch, detect, formats, output
 from jaxaudio.report import review
-from jaxaudio.run import process
+from jaxaudio.run import classifier, process
 from jaxaudio.storage import files
 from jaxaudio.storage.detections import Record
 
@@ -28,7 +28,7 @@ def main(args: argparse.Namespace) -> int:
             raise UserError("Audacity needs a file for each recording. Give --output a folder.")
         tables = formats.label_files(target, [file.resolve() for file in recordings])
     output.check(target, [*tables, page, listed])
-    model = ensemble.load(args.workdir, args.networks, args.trust)
+    model = classifier.load(args.workdir, args.networks, args.trust)
     model.channel(args.channel)  # A bad one should not wait for the audio.
 
     with output.claim(target, model, options, args.format, recordings) as record:
@@ -64,12 +64,12 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _write_tables(
-    form: str, target: Path, record: Record, model: ensemble.Ensemble, options: detect.Options
+    form: str, target: Path, record: Record, model: classifier.Classifier, options: detect.Options
 ) -> None:
     batch.check_whole(record)
     frontend, nyquist_hz = model.config.frontend, model.config.data.sample_rate / 2
     band_hz = frontend.get("low_hz") or 0.0, frontend.get("high_hz") or nyquist_hz
     channel = model.channel(options.channel)
-    contents = formats.contents(form, target, record, detect.names(model), band_hz, channel)
+    contents = formats.contents(form, target, record, model.decision.names, band_hz, channel)
     for path, content in contents.items():
         output.write(target, path, content())

@@ -5,16 +5,16 @@ import argparse
 import numpy as np
 
 from jaxaudio.data import paths
-from jaxaudio.predict import ensemble, saliency, stream
+from jaxaudio.predict import saliency, stream
 from jaxaudio.report import review
-from jaxaudio.run import process
+from jaxaudio.run import classifier, process
 from jaxaudio.storage import files
 
 
 def main(args: argparse.Namespace) -> int:
     process.set_up()
     files.check_new(args.output)
-    model = ensemble.load(args.workdir, args.networks, args.trust)
+    model = classifier.load(args.workdir, args.networks, args.trust)
     wave = stream.window(model, args.audio, args.start, args.channel)
     found = saliency.explain(model, wave, args.label)
     time, band = np.unravel_index(found.evidence.argmax(), found.evidence.shape)

@@ -28,14 +28,14 @@ def sample(job: Job, fold: int = 0) -> Int[np.ndarray, " clips"]:
     """Picks up to 64 of a fold's training clips that are not silent, from each class in turn."""
     clips = job.clips.iloc[job.folds[fold].train].sample(frac=1, random_state=0)
     turns = clips.groupby("label").cumcount().sort_values(kind="stable")
-    sounding = (clip for clip in turns.index if job.waves[clip].any())
+    sounding = (clip for clip in turns.index if job.examples.waves[clip].any())
     return np.sort([*itertools.islice(sounding, _CLIPS)]).astype(int)
 
 
 def measure(job: Job, fold: int, variables: Any) -> dict[str, pd.DataFrame]:
     """Returns the tables `stability` and `covering`, for a network that was trained on `fold`."""
     chosen = sample(job, fold)
-    waves, labels = job.waves[chosen], job.clips.label.to_numpy()[chosen]
+    waves, labels = job.examples.waves[chosen], job.clips.label.to_numpy()[chosen]
     if len(chosen) < _LEAST_CLIPS or len(set(labels)) < 2:
         raise UserError(
             f"{job.name} has too few training clips with sound in them to measure distances. It "

@@ -11,7 +11,7 @@ from jaxaudio.data import audio, inventory, paths
 from jaxaudio.data.wav import Samples
 from jaxaudio.errors import UserError
 from jaxaudio.predict import detect, identity, upgrade
-from jaxaudio.predict.ensemble import Ensemble
+from jaxaudio.run.classifier import Classifier
 from jaxaudio.storage import detections
 from jaxaudio.storage.detections import Record, Recording
 
@@ -23,7 +23,7 @@ class Problem(NamedTuple):
 
 
 def run(
-    model: Ensemble, recordings: Sequence[Path], options: detect.Options, record: Record
+    model: Classifier, recordings: Sequence[Path], options: detect.Options, record: Record
 ) -> list[Problem]:
     """Adds the recordings that `record` lacks, and returns the problems of all those given."""
     index, problems = identity.Index(record), []
@@ -67,7 +67,7 @@ def check_whole(record: Record) -> None:
         )
 
 
-def remarks(model: Ensemble, sound: audio.Sound) -> list[str]:
+def remarks(model: Classifier, sound: audio.Sound) -> list[str]:
     """Returns what the user should know of a recording that has been read to its end."""
     header = sound.header()
     said = [*filter(None, [header.problem, sound.recorder.doubt])]
@@ -100,7 +100,7 @@ def about(sound: audio.Sound) -> dict[str, Any]:
 
 
 def _enter(
-    model: Ensemble,
+    model: Classifier,
     file: Path,
     options: detect.Options,
     index: identity.Index,
@@ -151,7 +151,7 @@ def _agree(old: Recording, new: Recording) -> bool:
 
 
 def _hear(
-    model: Ensemble,
+    model: Classifier,
     file: Path,
     options: detect.Options,
     record: Record,

@@ -1,19 +1,18 @@
 """From a recording's window scores to rows: each window's best label, detections, or events."""
 
 import dataclasses
-import math
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
 import numpy as np
 
 from jaxaudio.data import audio
-from jaxaudio.data.labels import BACKGROUND
 from jaxaudio.data.wav import Samples
 from jaxaudio.errors import UserError
 from jaxaudio.predict import stream
-from jaxaudio.predict.ensemble import Ensemble
 from jaxaudio.predict.stream import Block
+from jaxaudio.run.classifier import Classifier
+from jaxaudio.run.decisions import Decision
 from jaxaudio.storage.detections import ROW
 
 
@@ -47,37 +46,26 @@ class Options:
             if value is not None and not low <= value <= high:
                 raise UserError(f"--{flag} is {value}. Set it between {low} and {high}.")
 
-    def hop(self, model: Ensemble) -> float:
+    def hop(self, model: Classifier) -> float:
         return self.hop_s or model.config.data.hop_seconds or model.config.data.clip_seconds
 
 
-def names(model: Ensemble) -> list[str]:
-    return model.classes + [BACKGROUND] * model.calibrate.multi_label
-
-
-def thresholds(model: Ensemble, options: Options) -> np.ndarray:
-    """Returns each class's threshold. Nothing reaches the background's."""
-    own = (
-        model.thresholds if options.threshold is None else 0 * model.thresholds + options.threshold
-    )
-    return own.reindex(model.classes, fill_value=math.inf).to_numpy()
-
-
 def rows(
-    model: Ensemble, sound: audio.Sound, options: Options, parts: Iterable[Samples] | None = None
+    model: Classifier, sound: audio.Sound, options: Options, parts: Iterable[Samples] | None = None
 ) -> Iterator[np.ndarray]:
     """Yields arrays of `ROW` in the order of time. `parts` may stand in for the sound's blocks."""
-    rate, cuts = sound.sample_rate, thresholds(model, options)
-    blocks = stream.apply(
+    rate, decision = sound.sample_rate, model.decision.with_threshold(options.threshold)
+    logits = stream.apply(
         model,
-        model.scores,
+        model.logits,
         parts or sound.blocks(),
         sample_rate=rate,
         hop_s=options.hop(model),
         channel=model.channel(options.channel),
     )
+    blocks, cuts = chances(logits, decision, options.hop(model)), decision.thresholds
     if options.rows == "windows":
-        return (best_and_rest(block, cuts, model.calibrate.multi_label) for block in blocks)
+        return (best_and_rest(block, decision) for block in blocks)
     if options.rows == "detections":
         return (detections(block, cuts) for block in blocks)
     window, hop = model.config.data.clip_seconds * rate, options.hop(model) * rate
@@ -91,22 +79,29 @@ def rows(
     return iter([np.sort(kept, order=["start", "label"])])
 
 
-def best(block: Block, cuts: np.ndarray | None) -> np.ndarray:
-    """Returns a row for each window's best class.
+def chances(blocks: Iterable[Block], decision: Decision, hop_s: float) -> Iterator[Block]:
+    """Turns logits into chances. A window is held back until all that smooth it have come."""
+    reach = decision.span(hop_s) // 2
 
-    With `cuts`, that must reach its threshold, or else the label is one past the last class.
-    """
-    scores = block.values
-    if cuts is not None:
-        reached = scores >= cuts
-        nothing = np.where(reached.any(axis=1), -1, 1 - scores.max(axis=1))
-        scores = np.column_stack([np.where(reached, scores, -1), nothing])
-    return _rows(block.starts, block.stops, scores.argmax(axis=1), scores.max(axis=1))
+    def part(block: Block, first: int, end: int) -> Block:
+        smoothed = decision.task.chances(decision.smoothed(block.values, hop_s))
+        return Block(block.starts[first:end], block.stops[first:end], smoothed[first:end])
+
+    held, given = None, 0  # The first so many that are held are there only as neighbours.
+    for block in blocks:
+        held = Block(*map(np.concatenate, zip(held, block, strict=True))) if held else block
+        if (ready := len(held.starts) - reach) > given:
+            yield part(held, given, ready)
+            spent = max(ready - reach, 0)
+            held, given = Block(*(column[spent:] for column in held)), ready - spent
+    if held and len(held.starts) > given:
+        yield part(held, given, len(held.starts))
 
 
-def best_and_rest(block: Block, cuts: np.ndarray, multi_label: bool) -> np.ndarray:
+def best_and_rest(block: Block, decision: Decision) -> np.ndarray:
     """Returns each window's best row, and then its other detections, which are not `listed`."""
-    first, rest = best(block, cuts if multi_label else None), detections(block, cuts)
+    first = _rows(block.starts, block.stops, *decision.best(block.values))
+    rest = detections(block, decision.thresholds)
     rest["listed"] = False
     own_best = first["label"][np.searchsorted(block.starts, rest["start"])]
     return np.concatenate([first, rest[rest["label"] != own_best]])

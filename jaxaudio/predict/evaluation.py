@@ -5,12 +5,12 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from jaxaudio import parallel, stats, tasks
+from jaxaudio import parallel, stats
 from jaxaudio.data import audio, dataset, labels, windows
 from jaxaudio.errors import UserError
 from jaxaudio.predict import detect
-from jaxaudio.predict.ensemble import Ensemble
 from jaxaudio.run import config, job
+from jaxaudio.run.classifier import Classifier
 
 _LEAST_OVERLAP = 0.5
 
@@ -32,29 +32,24 @@ class Evaluation:
     notes: list[str]
 
 
-def evaluate(model: Ensemble, corpus: dataset.Corpus, channel: int | None = None) -> Evaluation:
-    recipe, data, channel = model.config, model.config.data, model.channel(channel)
+def evaluate(model: Classifier, corpus: dataset.Corpus, channel: int | None = None) -> Evaluation:
+    recipe, decision, channel = model.config, model.decision, model.channel(channel)
     corpus = _with_classes(corpus, model.classes).on_channel(channel)
-    intervals = "annotated" in corpus.clips or bool(data.hop_seconds and "start_s" in corpus.clips)
-    if not (intervals and data.hop_seconds):
-        hop = data.clip_seconds if intervals else None
-        recipe = config.change(recipe, {"data.hop_seconds": hop, "data.by_overlap": True})
-    examples = job.as_examples(recipe, corpus)
-    clips, pieces = examples.clips, job.as_pieces(recipe, examples.clips)
-    waves, sounds = dataset.decode(pieces, sample_rate=data.sample_rate, samples=model.samples)
-    clips = clips.assign(sound=job.clip_sounds(clips, pieces, sounds))
+    hop_s = recipe.data.hop_seconds if "start_s" in corpus.clips else None
+    if "annotated" in corpus.clips and not hop_s:  # The run learned from clips.
+        recipe, hop_s = config.change(recipe, {"data.by_overlap": True}), recipe.data.clip_seconds
+    examples = job.examples_of(recipe, corpus, hop_s)
+    clips, waves = examples.clips, examples.waves
     parts = (np.asarray(waves[i : i + model.batch]) for i in range(0, len(waves), model.batch))
     logits = np.concatenate([*parallel.each(model.logits, parts)])
-    owners, multi_label = pieces.owner.to_numpy(), model.calibrate.multi_label
-    scores = model.calibrate(tasks.of(multi_label).unite(logits, owners, job.shares(waves, owners)))
+    scores = decision.task.chances(decision.of_clips(logits, examples, np.arange(len(clips))))
 
     counted, notes = _fair(model, clips)
-    classes, cuts = np.array(model.classes), detect.thresholds(model, detect.Options())
-    said = [labels.name(classes[row].tolist()) for row in scores >= cuts]
+    classes, cuts = np.array(model.classes), decision.thresholds
     predictions = clips[["path", "label"]].assign(
         start_s=clips.start / clips.sample_rate,
         end_s=clips.stop / clips.sample_rate,
-        predicted=said if multi_label else classes[scores.argmax(axis=1)],
+        predicted=decision.labels(scores),
         score=scores.max(axis=1),
         counted=counted,
     )
@@ -69,8 +64,8 @@ def evaluate(model: Ensemble, corpus: dataset.Corpus, channel: int | None = None
         predictions,
         stats.estimate(rows)["accuracy"],
         by_class.loc[model.thresholds.index],
-        _events(model, marked, channel) if intervals else None,
-        examples.notes + notes,
+        _events(model, marked, channel) if examples.are_windows else None,
+        examples.corpus.notes + notes,
     )
 
 
@@ -98,9 +93,9 @@ def _with_classes(corpus: dataset.Corpus, classes: list[str]) -> dataset.Corpus:
     return corpus.changed(labels.assign(rows, sounds).assign(unsure=rows.unsure & ~is_class))
 
 
-def _fair(model: Ensemble, clips: pd.DataFrame) -> tuple[pd.Series, list[str]]:
+def _fair(model: Classifier, clips: pd.DataFrame) -> tuple[pd.Series, list[str]]:
     """Returns which clips count: those of the run's classes and, if there are any, new to it."""
-    own, notes = set(detect.names(model)), []
+    own, notes = set(model.decision.names), []
     known = clips.sounds.map(lambda sounds: own.issuperset(sounds or [labels.BACKGROUND]))
     known |= ("start_s" in clips) & (clips.label == labels.BACKGROUND)
     if not known.all():
@@ -125,7 +120,7 @@ def _fair(model: Ensemble, clips: pd.DataFrame) -> tuple[pd.Series, list[str]]:
     return known & ~heard, [*notes, f"{which} They are left out of the scores."]
 
 
-def _events(model: Ensemble, marked: pd.DataFrame, channel: int) -> pd.DataFrame:
+def _events(model: Classifier, marked: pd.DataFrame, channel: int) -> pd.DataFrame:
     counts = pd.DataFrame(0, model.thresholds.index, ["right", "found", "marked"])
     for _, rows in marked.groupby("file_digest"):
         with audio.opened(rows.file.iloc[0]) as sound:

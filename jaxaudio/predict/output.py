@@ -9,7 +9,7 @@ from pathlib import Path
 
 from jaxaudio.errors import UserError
 from jaxaudio.predict import detect, upgrade
-from jaxaudio.predict.ensemble import Ensemble
+from jaxaudio.run.classifier import Classifier
 from jaxaudio.storage import claims, detections, files, manifests
 
 _REMEDY = "Choose another --output; nothing was changed."
@@ -25,7 +25,7 @@ def beside(output: Path, ending: str) -> Path:
 
 @contextlib.contextmanager
 def claim(
-    output: Path, model: Ensemble, options: detect.Options, form: str, recordings: Sequence[Path]
+    output: Path, model: Classifier, options: detect.Options, form: str, recordings: Sequence[Path]
 ) -> Iterator[detections.Record]:
     """Holds the output's record, unless that is of another run or other options."""
     run = manifests.digest(model.run.manifest)[:12]
@@ -42,7 +42,7 @@ def claim(
             raise UserError(f"{parts} holds another batch: {details}. {_REMEDY}")
         record = detections.Record(parts, stored)
         if is_version_1:
-            upgrade.from_version_1(record, output, recordings, detect.names(model))
+            upgrade.from_version_1(record, output, recordings, model.decision.names)
         yield record
 
 

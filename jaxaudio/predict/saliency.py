@@ -9,12 +9,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
-from scipy.special import logsumexp
 
 from jaxaudio import parallel
 from jaxaudio.dsp import spectral
 from jaxaudio.errors import UserError
-from jaxaudio.predict.ensemble import Ensemble
+from jaxaudio.run.classifier import Classifier
 
 _CELLS, _FINE = 8, 32  # Along each axis: of one mask, and of the map.
 _HIDDEN, _GAIN = 0.3, 0.03
@@ -36,10 +35,11 @@ class Saliency(NamedTuple):
 
 
 def explain(
-    model: Ensemble, wave: Float[np.ndarray, " samples"], label: str | None = None
+    model: Classifier, wave: Float[np.ndarray, " samples"], label: str | None = None
 ) -> Saliency:
     """Maps the evidence in one window at the run's rate, by default for its best label."""
-    scores = model.scores(wave[None])[0]
+    task = model.decision.task
+    scores = task.chances(model.logits(wave[None]))[0]
     label = label or model.classes[scores.argmax()]
     if label not in model.classes:
         raise UserError(f"The run has no class {label!r}. Use one of: {', '.join(model.classes)}.")
@@ -63,11 +63,7 @@ def explain(
 
     def trial(keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         masks, waves = jax.device_get(muffle(keys))
-        logits = model.calibrate.scale * model.logits(waves)
-        rivals = (
-            0 if model.calibrate.multi_label else logsumexp(np.delete(logits, place, 1), axis=1)
-        )
-        return masks, logits[:, place] - rivals
+        return masks, task.log_odds(model.logits(waves), place)
 
     keys = jax.device_get(
         jax.random.split(jax.random.PRNGKey(0), (-(-_MASKS // model.batch), model.batch))

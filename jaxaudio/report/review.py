@@ -13,9 +13,9 @@ from jaxaudio.data.inspection import Inspection
 from jaxaudio.errors import UserError
 from jaxaudio.predict import detect, formats, identity
 from jaxaudio.predict.batch import Problem
-from jaxaudio.predict.ensemble import Ensemble
 from jaxaudio.predict.saliency import Saliency
 from jaxaudio.report import media, page
+from jaxaudio.run.classifier import Classifier
 from jaxaudio.storage.detections import Record
 
 _MOST_EXAMPLES, _PER_ROW = 120, 3  # On a page, which must stay small enough to open.
@@ -23,20 +23,21 @@ _SECONDS, _MOST_SAMPLES, _LEAST_SAMPLES = 10, 2**20, 16_000
 
 
 def html(
-    model: Ensemble,
+    model: Classifier,
     record: Record,
     options: detect.Options,
     problems: Sequence[Problem],
     left_out: Mapping[str, list[str]],
 ) -> str:
     """Returns a page of each class's rows with the highest scores, and nearest to its threshold."""
-    cuts = pd.Series(detect.thresholds(model, options), model.classes)[model.thresholds.index]
+    decision = model.decision.with_threshold(options.threshold)
+    cuts = pd.Series(decision.thresholds, model.classes)[model.thresholds.index]
     each = _per_class(2 * len(cuts))
     counts, kept = pd.Series(0, cuts.index), pd.DataFrame()
     for recording in record.recordings.values():
         can_be_played = identity.is_in_place(record, recording)
         for stored in record.rows(recording):
-            rows = formats.table(stored, vars(recording), detect.names(model))[formats.COLUMNS]
+            rows = formats.table(stored, vars(recording), model.decision.names)[formats.COLUMNS]
             rows = rows.assign(start=stored["start"], stop=stored["stop"], file=recording.location)
             rows = rows[rows.label.isin(cuts.index)]
             margin = rows.score - cuts[rows.label].to_numpy()

@@ -121,11 +121,10 @@ def _notes(run: Run) -> list[str]:
     if "threshold" not in run.results:
         return run.manifest["notes"]
     low, high = run.results.min(numeric_only=True), run.results.max(numeric_only=True)
-    how = "chose on its validation clips" if "validation" in {*run.splits.side} else "has"
     return [
         *run.manifest["notes"],
-        f"Each network {how} a median filter of {low.smoothing_s:g} to {high.smoothing_s:g} s, "
-        f"and a threshold of {low.threshold:g} to {high.threshold:g}.",
+        f"Each network has a median filter of {low.smoothing_s:g} to {high.smoothing_s:g} s, "
+        f"and a threshold of {low.threshold:.2g} to {high.threshold:.2g}.",
     ]
 
 

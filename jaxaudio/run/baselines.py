@@ -47,12 +47,13 @@ def statistics(wave: waveform.Wave, sample_rate: int) -> Float[Array, " statisti
 def mfcc(job: Job) -> pd.DataFrame:
     """Returns `fold`, `clip` and `predicted` for every test clip."""
     jitted = jax.jit(statistics, static_argnums=1)
-    own = job.waves_of(np.arange(len(job.clips)))
+    examples = job.examples
+    own = examples.of(np.arange(len(job.clips)))
     rows = parallel.each(
-        lambda i: np.asarray(jitted(job.waves[i], job.config.data.sample_rate)), own
+        lambda i: np.asarray(jitted(examples.waves[i], job.config.data.sample_rate)), own
     )
-    by_piece = pd.DataFrame(np.stack([*rows]) * job.shares[own, None])
-    x, y = by_piece.groupby(job.owners[own]).sum().to_numpy(), job.clips.label.to_numpy(str)
+    by_piece = pd.DataFrame(np.stack([*rows]) * examples.shares[own, None])
+    x, y = by_piece.groupby(examples.owners[own]).sum().to_numpy(), job.clips.label.to_numpy(str)
     tables = []
     for fold in job.folds:
         train = np.random.default_rng(0).permutation(fold.train)[:_MOST_CLIPS]

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from jaxaudio.run import (
     baselines,
     callbacks,
     hyperparameters,
+    judging,
     manifest,
     own_code,
     plan,
@@ -22,6 +22,7 @@ from jaxaudio.run import (
     training,
 )
 from jaxaudio.run.job import Job
+from jaxaudio.run.judging import Outcome
 from jaxaudio.run.learning import Clips
 from jaxaudio.run.training import Network
 from jaxaudio.storage import runs, trust
@@ -34,13 +35,8 @@ def fit(job: Job, workdir: Path) -> runs.Run:
     return runs.read(workdir)
 
 
-def program_key(job: Job) -> str:
-    """Returns a text that is the same for jobs that can share one compiled program."""
-    return json.dumps([hyperparameters.without(job.config), job.fingerprint], sort_keys=True)
-
-
 def fit_together(jobs: Mapping[Path, Job], *, with_baselines: bool = False) -> None:
-    """Finishes the run in each folder. All the jobs must have one `program_key`."""
+    """Finishes the run in each folder. The jobs may differ only in hyperparameters and seeds."""
     with contextlib.ExitStack() as claims:
         for workdir, job in jobs.items():
             trust.remember(own_code.names(job.config))
@@ -67,7 +63,7 @@ def _train(jobs: Mapping[Path, Job], with_baselines: bool) -> None:
         for workdir, job in jobs.items()
         for seed, fold in sorted(job.replicas, key=lambda pair: pair[::-1])
     ]
-    outcomes: dict[Path, list[tables.Outcome]] = collections.defaultdict(list)
+    outcomes: dict[Path, list[Outcome]] = collections.defaultdict(list)
     for network, state, seconds in training.train(
         first.lesson, clips, replica, networks, callbacks.of(first.config)
     ):
@@ -79,55 +75,56 @@ def _train(jobs: Mapping[Path, Job], with_baselines: bool) -> None:
 
 def _inputs(job: Job) -> tuple[Clips, list[Fold]]:
     assert job.lesson.targets is not None
+    examples = job.examples
     return plan.expand(
         job.fixed,
-        Clips(None, job.labels[job.owners], job.waves, job.shares),
-        [Fold(fold.name, *map(job.waves_of, fold[1:])) for fold in job.folds],
+        Clips(None, job.labels[examples.owners], examples.waves, examples.shares),
+        [Fold(fold.name, *map(examples.of, fold[1:])) for fold in job.folds],
         job.copies,
         targets=job.lesson.targets,
         keep_waves=augmentation.needs_waves(job.config),
     )
 
 
-def _outcome(job: Job, network: Network, state: State, seconds: float) -> tables.Outcome:
-    # Copies, since a view would keep its whole cohort in memory.
-    history, test, validation = map(
-        np.array, (state.history, state.test_logits, state.validation_logits)
-    )
+def _outcome(job: Job, network: Network, state: State, seconds: float) -> Outcome:
     fold = job.folds[network.fold]
-    return tables.Outcome(
+    # Copies without the padding, since a view would keep its whole cohort in memory.
+    return Outcome(
         network.seed,
         network.fold,
-        history,
-        tables.by_clip(job, test, fold.test),
-        tables.by_clip(job, validation, fold.validation),
+        np.array(state.history),
+        np.array(state.test_logits[: len(job.examples.of(fold.test))]),
+        np.array(state.validation_logits[: len(job.examples.of(fold.validation))]),
         jax.tree.map(np.array, state.params.get("frontend")),
         seconds,
     )
 
 
-def _finish(
-    job: Job, workdir: Path, outcomes: Sequence[tables.Outcome], with_baselines: bool
-) -> None:
+def _finish(job: Job, workdir: Path, outcomes: Sequence[Outcome], with_baselines: bool) -> None:
     outcomes = sorted(outcomes, key=lambda outcome: (outcome.seed, outcome.fold))
-    found = tables.make(job, outcomes)
+    judged = judging.judge_all(job, outcomes)
+    found = tables.make(job, outcomes, judged)
     if with_baselines:
         found["baselines"] = baselines.mfcc(job)
-    usable = [outcome for outcome in outcomes if not tables.diverged(job, outcome)]
+    scores = {
+        (outcome.seed, outcome.fold): own.test_logits.astype(np.float32)
+        for outcome, own in zip(outcomes, judged, strict=True)
+        if own
+    }
     worst = tables.worst_waves(job, found["predictions"])
     arrays = {
         "mistakes": {str(clip): wave for clip, wave in worst.items()},
-        "scores": {runs.replica_name(own.seed, own.fold): own.test_logits for own in usable},
+        "scores": {runs.replica_name(*network): logits for network, logits in scores.items()},
     }
-    if usable and own_code.names(job.config, own_code.PARTS_THAT_PREDICT):
-        arrays["probe"] = _probe(job, workdir, usable[0].seed, usable[0].fold)
+    if scores and own_code.names(job.config, own_code.PARTS_THAT_PREDICT):
+        arrays["probe"] = _probe(job, workdir, *min(scores))
     runs.finish(workdir, found, **arrays)
 
 
 def _probe(job: Job, workdir: Path, seed: int, fold: int) -> dict[str, np.ndarray]:
     """Returns what a network answers to two clips, by which a change of its code will show."""
     waves, variables = (
-        np.array(job.waves[[0, len(job.clips) - 1]]),
+        np.array(job.examples.waves[[0, len(job.clips) - 1]]),
         runs.read_weights(workdir, seed, fold),
     )
     logits = own_code.answers(job.config, variables, waves, len(job.classes))

@@ -1,39 +1,31 @@
 """Turns what the replicas learned into the run folder's tables."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
-from jaxtyping import Float, Int
-from scipy.special import expit, softmax
 from sklearn.metrics import accuracy_score, f1_score
 
 from jaxaudio import stats
-from jaxaudio.data import dataset, labels
-from jaxaudio.data.labels import BACKGROUND
+from jaxaudio.data import dataset
 from jaxaudio.frontends.adaptive import Adaptive
 from jaxaudio.run import decisions, networks
 from jaxaudio.run.job import Job
+from jaxaudio.run.judging import Judged, Outcome
 from jaxaudio.train.trainer import SIDES
 
-_MISTAKES, _MISTAKE_SECONDS, _MISTAKE_SAMPLES = 12, 10, 480_000
+_MISTAKES = 12  # So many are kept for the report to play.
+_MISTAKE_SECONDS = 10
+_MISTAKE_SAMPLES = 480_000
+_PREDICTION_COLUMNS = ["seed", "fold", "path", "label", "predicted", "confidence", "clip"]
 
 
-class Outcome(NamedTuple):
-    """What the tables need from one trained replica."""
-
-    seed: int
-    fold: int
-    history: Float[np.ndarray, "epochs sides 2"]
-    test_logits: Float[np.ndarray, "test classes"]
-    validation_logits: Float[np.ndarray, "validation classes"]
-    frontend_params: Any
-    seconds: float
-
-
-def make(job: Job, outcomes: Sequence[Outcome]) -> dict[str, pd.DataFrame]:
+def make(
+    job: Job, outcomes: Sequence[Outcome], judged: Sequence[Judged | None]
+) -> dict[str, pd.DataFrame]:
+    """Returns the tables by their names. A network that diverged is judged None."""
     clips = job.clips.assign(
         start_s=job.clips.start / job.clips.sample_rate,
         end_s=job.clips.stop / job.clips.sample_rate,
@@ -44,33 +36,26 @@ def make(job: Job, outcomes: Sequence[Outcome]) -> dict[str, pd.DataFrame]:
         for fold in job.folds
         for side in SIDES
     ]
-    rules = [_rule(job, outcome) for outcome in outcomes]
-    predictions = [_predictions(job, *pair) for pair in zip(outcomes, rules, strict=True)]
-    results = [_result(job, *own) for own in zip(outcomes, rules, predictions, strict=True)]
-    return _filters(job, outcomes) | {
+    results, predictions, rules = [], [], []
+    for outcome, own in zip(outcomes, judged, strict=True):
+        network = {"seed": outcome.seed, "fold": job.folds[outcome.fold].name}
+        row = network | {"accuracy": np.nan, "macro_f1": np.nan}
+        results.append(row | {"train_seconds": round(outcome.seconds, 3)})
+        if own:
+            predictions.append(_predictions(job, outcome, own))
+            results[-1] |= _scores(job, outcome, own, predictions[-1])
+            rule = decisions.as_table(own.calibration, own.decision)
+            rules.append(pd.DataFrame(network, rule.index).join(rule))
+    no_predictions = [pd.DataFrame(columns=_PREDICTION_COLUMNS)]
+    return {
         "data": clips[columns].reset_index(names="clip"),
         "splits": pd.concat(sides),
         "history": pd.concat(_history(job, outcome) for outcome in outcomes),
-        "predictions": pd.concat(predictions, ignore_index=True),
+        "predictions": pd.concat(predictions or no_predictions, ignore_index=True),
         "results": pd.DataFrame(results),
+        **({"decisions": pd.concat(rules)} if rules else {}),
+        **_filters(job, outcomes),
     }
-
-
-def by_clip(
-    job: Job, logits: Float[np.ndarray, "padded classes"], clips: Int[np.ndarray, " clips"]
-) -> Float[np.ndarray, "clips classes"]:
-    """Returns the logits of whole clips, from those of their waves."""
-    waves = job.waves_of(clips)
-    return job.lesson.task.unite(logits[: len(waves)], job.owners[waves], job.shares[waves])
-
-
-def diverged(job: Job, outcome: Outcome) -> bool:
-    """Says whether the numbers overflowed, or the loss ended at ten times that of guessing."""
-    # A loss of the user's own may have any scale.
-    guessing = np.inf if job.lesson.loss else job.lesson.task.loss_of_guessing(len(job.classes))
-    return not (
-        np.isfinite(outcome.test_logits).all() and outcome.history[-1, 0, 0] < 10 * guessing
-    )
 
 
 def collapsed(predictions: pd.DataFrame) -> pd.DataFrame:
@@ -90,75 +75,43 @@ def worst_waves(job: Job, predictions: pd.DataFrame) -> dict[int, np.ndarray]:
     """Returns the audio of the worst mistakes, so that a report can be drawn without the data."""
     most = min(_MISTAKE_SECONDS * job.config.data.sample_rate, _MISTAKE_SAMPLES)
     worst = rank_mistakes(predictions).index[:_MISTAKES]
-    loudest = pd.Series(job.shares).groupby(job.owners).idxmax()
-    return {int(clip): dataset.loudest(job.waves[loudest[clip]], most) for clip in worst}
+    examples = job.examples
+    loudest = pd.Series(examples.shares).groupby(examples.owners).idxmax()
+    return {int(clip): dataset.loudest(examples.waves[loudest[clip]], most) for clip in worst}
 
 
-def _windows(job: Job, logits: np.ndarray, clips: np.ndarray) -> decisions.Windows:
-    recordings = pd.factorize(job.clips.file_digest.to_numpy()[clips])[0]
-    chances = softmax(np.nan_to_num(logits), axis=1)
-    return decisions.Windows(chances, recordings, job.classes.index(BACKGROUND))
-
-
-def _rule(job: Job, outcome: Outcome) -> decisions.Rule | None:
-    """Chooses how to tell events from background, if the clips are windows that have both."""
-    data, clips = job.config.data, job.folds[outcome.fold].validation
-    if not (data.hop_seconds and BACKGROUND in job.classes):
-        return None
-    spans = [
-        1 + 2 * int(seconds / data.hop_seconds / 2) for seconds in data.smoothing_seconds or [0]
+def _predictions(job: Job, outcome: Outcome, judged: Judged) -> pd.DataFrame:
+    fold, task = job.folds[outcome.fold], job.lesson.task
+    chances = task.chances(judged.test_logits)
+    columns = [
+        outcome.seed,
+        fold.name,
+        job.clips.path.to_numpy()[fold.test],
+        job.clips.label.to_numpy()[fold.test],
+        judged.decision.labels(chances),
+        task.confidence(chances, judged.decision.said(chances)),
+        fold.test,
     ]
-    windows = _windows(job, outcome.validation_logits, clips)
-    return decisions.choose(windows, job.labels[clips], spans)
+    return pd.DataFrame(dict(zip(_PREDICTION_COLUMNS, columns, strict=True)))
 
 
-def _predictions(job: Job, outcome: Outcome, rule: decisions.Rule | None) -> pd.DataFrame:
-    fold = job.folds[outcome.fold]
-    test = fold.test[:0] if diverged(job, outcome) else fold.test
-    logits = outcome.test_logits[: len(test)]
-    if job.lesson.task.several:
-        predicted = [labels.name(np.array(job.classes)[row > 0].tolist()) for row in logits]
-        confidence = expit(np.abs(logits)).prod(axis=1)
-    else:
-        said = (
-            decisions.decide(_windows(job, logits, test), rule) if rule else logits.argmax(axis=1)
-        )
-        predicted = np.array(job.classes)[said].tolist()
-        confidence = softmax(logits, axis=1)[np.arange(len(said)), said]
-    return pd.DataFrame(
-        {
-            "seed": outcome.seed,
-            "fold": fold.name,
-            "path": job.clips.path.to_numpy()[test],
-            "label": job.clips.label.to_numpy()[test],
-            "predicted": pd.Series(predicted, dtype=str),
-            "confidence": confidence,
-            "clip": test,
-        }
-    )
-
-
-def _result(
-    job: Job, outcome: Outcome, rule: decisions.Rule | None, predictions: pd.DataFrame
-) -> dict[str, object]:
+def _scores(
+    job: Job, outcome: Outcome, judged: Judged, predictions: pd.DataFrame
+) -> dict[str, float]:
+    fold, task, decision = job.folds[outcome.fold], job.lesson.task, judged.decision
     pair = predictions.label, predictions.predicted
-    row = {
-        "seed": outcome.seed,
-        "fold": job.folds[outcome.fold].name,
-        "accuracy": accuracy_score(*pair) if len(predictions) else np.nan,
-        "macro_f1": f1_score(*pair, average="macro") if len(predictions) else np.nan,
-        "train_seconds": round(outcome.seconds, 3),
-    }
-    if job.lesson.task.several and len(predictions):
-        assert job.lesson.targets is not None
-        truth = job.lesson.targets[job.labels[predictions["clip"]]]
-        row["macro_f1"] = f1_score(
-            truth, outcome.test_logits > 0, average="macro", zero_division=np.nan
-        )
-        precisions = stats.average_precision(truth, outcome.test_logits)
+    row = {"accuracy": accuracy_score(*pair), "macro_f1": f1_score(*pair, average="macro")}
+    if task.several:
+        truth, said = job.truth[fold.test], decision.said(task.chances(judged.test_logits))
+        row["macro_f1"] = f1_score(truth, said, average="macro", zero_division=np.nan)
+        precisions = stats.average_precision(truth, judged.test_logits)
         row["average_precision"] = pd.Series(precisions).mean()
-    if rule:
-        row |= {"smoothing_s": rule.span * job.config.data.hop_seconds, "threshold": rule.threshold}
+    if job.examples.hop_s and decision.gated:
+        row["smoothing_s"] = decision.span(job.examples.hop_s) * job.examples.hop_s
+        row["threshold"] = decision.thresholds.mean(where=np.isfinite(decision.thresholds))
+    if len(fold.validation):
+        answers = decision.labels(task.chances(judged.validation_logits))
+        row["validation"] = accuracy_score(job.clips.label.to_numpy()[fold.validation], answers)
     return row
 
 

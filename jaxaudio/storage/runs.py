@@ -23,7 +23,7 @@ _STATE = "@"  # Starts the name of an array that is not a weight, such as a runn
 _CHECKSUMS = "checksums.json"
 _RESULTS = "results.csv"  # Written last, so a run is finished exactly when it exists.
 _TABLES = ("data", "splits", "history", "predictions", "results")
-_OPTIONAL_TABLES = ("filters", "baselines")
+_OPTIONAL_TABLES = ("filters", "baselines", "decisions")
 _ARRAYS = ("mistakes", "scores", "probe")
 
 
@@ -35,6 +35,7 @@ class Run:
         mistakes: The waveforms of the worst mistakes, by clip number.
         filters: Each network's filter bank, if it learned one.
         baselines: What MFCCs and a classical classifier made of each test clip, if they ran.
+        decisions: Each network's calibration and thresholds. Earlier runs have none.
         scores: By seed and fold's place, the logits of that fold's test clips. Empty in runs of
             jaxaudio 0.2 and before.
         probe: If the run has a user's own code, some `waves`, and the `logits` that they got
@@ -50,6 +51,7 @@ class Run:
     mistakes: dict[int, np.ndarray]
     filters: pd.DataFrame | None
     baselines: pd.DataFrame | None
+    decisions: pd.DataFrame | None
     scores: dict[tuple[int, int], np.ndarray]
     probe: dict[str, np.ndarray]
 

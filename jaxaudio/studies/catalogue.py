@@ -109,7 +109,7 @@ def plan(
 
     depth = chosen.model.get("depth") if "model.depth" in overrides else None
     try:
-        waves = base.waves[invariance.sample(base)]
+        waves = base.examples.waves[invariance.sample(base)]
         made = get_study(Setting(base.config, not laptop, depth, waves, chosen.data.clip_seconds))
         changed = {key for cell in made.cells for key in cell.changes}
         problems = _problems(made, changed)

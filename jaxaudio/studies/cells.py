@@ -14,7 +14,7 @@ import pandas as pd
 from ml_collections import FrozenConfigDict
 
 from jaxaudio.errors import UserError
-from jaxaudio.run import config, fit, job, networks, recipes, tables
+from jaxaudio.run import config, fit, job, recipes, tables
 from jaxaudio.storage import claims, files, manifests
 from jaxaudio.storage.runs import is_finished, read
 from jaxaudio.storage.studies import CELLS
@@ -28,7 +28,7 @@ class Trained:
 
     Attributes:
         columns: Its config's values by dotted key, its sizes, and its folder's name as `cell`.
-        results: `results.csv`, with each network's last `validation` and `validation_loss`.
+        results: `results.csv`, with each network's last `validation_loss`.
         predictions: `predictions.csv`, with each clip's `group`.
         config: With all that follows the data filled in.
     """
@@ -72,28 +72,36 @@ def is_trained(ready: job.Job, workdir: Path) -> bool:
 
 
 def attempt(plan: Plan, together: Sequence[Cell], workdir: Path) -> list[Trained | str]:
-    """Returns each cell's results, or why it has none. Cells share a program where they can."""
+    """Returns each cell's results, or why it has none. They may differ only in hyperparameters."""
     outcomes: dict[int, Trained | str] = {}
-    alike: dict[str, dict[int, job.Job]] = {}
-    for place, cell in enumerate(together):
+
+    @contextlib.contextmanager
+    def blaming(*places: int) -> Iterator[None]:
         try:
-            ready = prepare(plan, cell)
-            alike.setdefault(fit.program_key(ready), {})[place] = ready
+            yield
         except Exception as error:  # It may be the user's code. The other cells still count.
-            outcomes[place] = failure(error)
-    for jobs in alike.values():
-        if len(jobs) > 1:
-            # Whichever cell is to blame for a failure will fail alone below.
-            with contextlib.suppress(Exception):
-                _fit([*jobs.values()], workdir)
-        for place, ready in jobs.items():
-            try:
-                _fit([ready], workdir)
-                outcomes[place] = _read(ready, workdir)
-            except Exception as error:
-                outcomes[place] = failure(error)
+            outcomes.update(dict.fromkeys(places, failure(error)))
+
+    jobs: dict[int, job.Job] = {}
+    for place, cell in enumerate(together):
+        with blaming(place):
+            ready = prepare(plan, cell)
+            _check_folders(ready, workdir)
+            jobs[place] = ready
+    with blaming(*jobs):
+        _fit([*jobs.values()], workdir)
+    for place in jobs.keys() - outcomes.keys():
+        with blaming(place):
+            outcomes[place] = _read(jobs[place], workdir)
     jax.clear_caches()  # Or every compiled program would stay in memory.
     return [outcomes[place] for place in range(len(together))]
+
+
+def _check_folders(ready: job.Job, workdir: Path) -> None:
+    """Refuses a cell whose stored manifest is damaged, so that it cannot stop its companions."""
+    for _, path in runs(ready, workdir):
+        if (path / claims.RUN).exists():
+            manifests.read(path / claims.RUN)
 
 
 def _digest(values: dict[str, Any], fingerprint: str) -> str:
@@ -131,17 +139,19 @@ def _read(ready: job.Job, workdir: Path) -> Trained:
             f"{diverged} of {len(results)} networks diverged. Lower config.train.learning_rate."
         )
     last = history[(history.side == "validation") & (history.epoch == ready.lesson.all_epochs)]
-    last = last.rename(columns={"accuracy": "validation", "loss": "validation_loss"})
+    last = results[["seed", "fold"]].merge(last, how="left").set_index(results.index)
+    # A cell of an earlier release has only its learning curve's last point.
+    validation = results.get("validation", last.accuracy).fillna(last.accuracy)
     columns = config.flatten(ready.config.to_dict()) | {
         "cell": folder(ready, workdir).name,
         "growth": 1 + len(ready.copies),
         "train_clips": round(np.mean([len(fold.train) for fold in ready.folds])),
-        "weights": networks.measure(ready.lesson.model, ready.shape).weights,
+        "weights": ready.weights,
         "collapsed": len(tables.collapsed(predictions)),
     }
     return Trained(
         columns,
-        results.merge(last[["seed", "fold", "validation", "validation_loss"]], on=["seed", "fold"]),
+        results.assign(validation=validation, validation_loss=last.loss),
         predictions.assign(group=ready.clips.group.to_numpy()[predictions["clip"]]),
         ready.config,
     )

@@ -37,7 +37,7 @@ def estimate(plan: Plan, workdir: Path) -> pd.DataFrame:
 
 
 def _seconds(ready: job.Job) -> float:
-    lesson, key, wave = ready.lesson, jax.random.PRNGKey(0), ready.waves[0]
+    lesson, key, wave = ready.lesson, jax.random.PRNGKey(0), ready.examples.waves[0]
     batch = np.random.default_rng(0).standard_normal((lesson.micro_batch, *ready.shape), np.float32)
     shapes = jax.eval_shape(lesson.model.init, key, batch)
     variables = jax.tree.map(lambda leaf: np.full(leaf.shape, 0.01, leaf.dtype), shapes)

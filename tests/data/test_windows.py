@@ -65,5 +65,5 @@ def test_songs_are_left_out_one_at_a_time_and_their_windows_are_the_whole_files_
     whole = soundfile.read(ready.clips.file[0], dtype="float32")[0][:, 1]
     for clip in ready.clips[:30].itertuples():
         np.testing.assert_allclose(
-            ready.waves[clip.Index], whole[clip.start : clip.stop], atol=1e-4
+            ready.examples.waves[clip.Index], whole[clip.start : clip.stop], atol=1e-4
         )

@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 from scipy import ndimage
-from scipy.special import expit, softmax
-from sklearn.metrics import f1_score
+from scipy.special import expit
 
-from jaxaudio.predict import calibration, detect, evaluation, stream
+from jaxaudio import tasks
+from jaxaudio.predict import detect, evaluation, stream
+from jaxaudio.run.decisions import Decision
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -45,35 +46,19 @@ def test_events_are_the_runs_of_the_whole_file_however_it_is_cut(seed):
     assert sorted(np.concatenate([*detect.events(parts, gap=2.0)]).tolist()) == sorted(want)
 
 
-def test_with_several_labels_a_window_below_every_threshold_is_background():
-    block = stream.Block(np.arange(2), np.arange(2), np.array([[0.6, 0.4], [0.6, 0.2]]))
-    assert detect.best(block, np.array([0.7, 0.3]))["label"].tolist() == [1, 2]
-
-
-@pytest.mark.parametrize("multi_label", [False, True])
-def test_calibration_finds_the_true_chances_of_an_overconfident_network(multi_label):
-    rng = np.random.default_rng(0)
-    z = 2 * rng.standard_normal((20_000, 3))
-    chances = expit(z) if multi_label else softmax(z, axis=1)
-    truth = rng.random(z.shape) < chances if multi_label else rng.multinomial(1, chances) > 0
-    logits = 3 * z + [2, 0, -1]
-    np.testing.assert_allclose(
-        calibration.fit(logits, truth, multi_label)(logits), chances, atol=0.03
-    )
-
-
-def test_a_few_right_answers_do_not_make_it_certain():
-    truth = np.eye(2, dtype=bool)[[0, 1] * 4]
-    assert calibration.fit(9.0 * truth, truth, False)(9.0 * truth).max() == pytest.approx(
-        0.9, abs=0.01
-    )
-
-
-def test_the_threshold_has_the_best_f1():
-    rng = np.random.default_rng(0)
-    truth = rng.random(60) < (scores := rng.random(60))
-    best = max(f1_score(truth, scores >= cut) for cut in scores)
-    assert f1_score(truth, scores >= calibration.threshold(scores, truth)) == best
+@pytest.mark.parametrize("seed", range(10))
+def test_smoothing_in_blocks_is_that_of_the_whole_file(seed):
+    rng = np.random.default_rng(seed)
+    count, span = rng.integers(1, 60), 1 + 2 * rng.integers(0, 6)
+    logits, starts = rng.standard_normal((count, 2)), np.arange(count)
+    cuts = np.split(starts, np.unique(rng.integers(0, count, 12)))
+    blocks = [stream.Block(part, part + 1, logits[part]) for part in cuts if len(part)]
+    decision = Decision(tasks.SeveralLabels(), ["a", "b"], np.zeros(2), True, float(span))
+    got = [*map(np.concatenate, zip(*detect.chances(blocks, decision, 1.0), strict=True))]
+    padded = np.pad(logits, ((span // 2, span // 2), (0, 0)), mode="edge")
+    want = [np.median(padded[i : i + span], axis=0) for i in starts]
+    assert got[0].tolist() == starts.tolist()
+    np.testing.assert_allclose(got[2], expit(want))
 
 
 def test_a_found_event_is_right_once_and_only_with_half_the_union():

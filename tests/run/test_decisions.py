@@ -1,34 +1,52 @@
 import numpy as np
+import pytest
+from scipy.special import expit, softmax
+from sklearn.metrics import f1_score
 
-from jaxaudio.run.decisions import Rule, Windows, choose, decide
+from jaxaudio import tasks
+from jaxaudio.run import calibration
+from jaxaudio.run.decisions import Decision
 
-
-def windows(chances, recordings=None):
-    chances = np.array(chances, float)
-    recordings = np.zeros(len(chances), int) if recordings is None else np.array(recordings)
-    return Windows(np.stack([0.3 * chances, 1 - chances, 0.7 * chances], 1), recordings, 1)
-
-
-def test_smoothing_removes_a_blip_but_does_not_cross_recordings():
-    chances = [0, 1, 0, 0, 1, 0, 0]
-    assert decide(windows(chances), Rule(1, 0.5)).tolist() == [1, 2, 1, 1, 2, 1, 1]
-    assert decide(windows(chances), Rule(3, 0.5)).tolist() == [1] * 7
-    assert decide(windows(chances, [0] * 5 + [1] * 2), Rule(3, 0.5)).tolist() == [
-        1,
-        1,
-        1,
-        1,
-        2,
-        1,
-        1,
-    ]
+ONE, SEVERAL = tasks.OneLabel(), tasks.SeveralLabels()
 
 
-def test_the_rule_with_the_fewest_errors_is_chosen():
-    chances, labels = [0.7, 0.7, 0.99, 0.7, 0.7, 0.9, 0.9, 0.9], np.array([1] * 5 + [2] * 3)
-    rule = choose(windows(chances), labels, [1, 3])
-    assert rule.span == 3 and 0.7 <= rule.threshold < 0.73
+def test_with_several_labels_a_window_has_all_that_reach_their_thresholds_or_is_background():
+    decision = Decision(SEVERAL, ["a", "b"], np.array([0.7, 0.3]), True)
+    chances = np.array([[0.6, 0.4], [0.6, 0.2], [0.8, 0.9]])
+    assert decision.labels(chances) == ["b", "background", "a, b"]
+    places, scores = decision.best(chances)
+    assert places.tolist() == [1, 2, 1] and scores.tolist() == pytest.approx([0.4, 0.4, 0.9])
 
 
-def test_without_validation_the_rule_is_the_plain_one():
-    assert choose(windows([]), np.zeros(0, int), [3, 1]) == Rule(3, 0.5)
+def test_a_gated_label_is_a_detection_even_if_the_background_is_likelier():
+    classes, cuts = ["a", "background", "c"], np.array([0.2, np.inf, 0.9])
+    chances = np.array([[0.3, 0.6, 0.1], [0.1, 0.1, 0.8]])
+    assert Decision(ONE, classes, cuts, True).labels(chances) == ["a", "background"]
+    assert Decision(ONE, classes, cuts, False).labels(chances) == ["background", "c"]
+
+
+@pytest.mark.parametrize("task", [ONE, SEVERAL])
+def test_calibration_finds_the_true_chances_of_an_overconfident_network(task):
+    rng = np.random.default_rng(0)
+    z = 2 * rng.standard_normal((20_000, 3))
+    chances = expit(z) if task.several else softmax(z, axis=1)
+    truth = rng.random(z.shape) < chances if task.several else rng.multinomial(1, chances) > 0
+    logits = 3 * z + [2, 0, -1]
+    fitted = calibration.fit(task, logits, truth, np.ones(len(z)))
+    np.testing.assert_allclose(task.chances(fitted(logits)), chances, atol=0.03)
+
+
+def test_a_few_right_answers_do_not_make_it_certain():
+    truth = np.eye(2, dtype=bool)[[0, 1] * 4]
+    fitted = calibration.fit(ONE, 9.0 * truth, truth, np.ones(8))
+    assert ONE.chances(fitted(9.0 * truth)).max() == pytest.approx(0.9, abs=0.01)
+
+
+def test_the_threshold_has_the_best_f1():
+    rng = np.random.default_rng(0)
+    truth, weights = rng.random(60) < (scores := rng.random(60)), rng.random(60)
+
+    def f1(cut):
+        return f1_score(truth, scores >= cut, sample_weight=weights)
+
+    assert f1(calibration.threshold(scores, truth, weights)) == max(map(f1, scores))

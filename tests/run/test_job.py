@@ -23,11 +23,16 @@ def tones(tmp_path, write_tones):
 def test_length_and_rate_follow_the_data_unless_set(tones):
     data = prepare(tones).config.data
     assert (data.clip_seconds, data.sample_rate) == (0.1, 8000)
-    assert prepare(tones, data__clip_seconds=0.5, data__sample_rate=4000).waves.shape == (20, 2000)
+    assert prepare(tones, data__clip_seconds=0.5, data__sample_rate=4000).examples.waves.shape == (
+        20,
+        2000,
+    )
 
 
 def test_clips_too_short_for_the_network_are_padded_unless_the_length_is_set(tones):
-    assert prepare(tones, "thesis_mel").waves.shape[1] >= 10 * 256  # Five blocks need 11 frames.
+    assert (
+        prepare(tones, "thesis_mel").examples.waves.shape[1] >= 10 * 256
+    )  # Five blocks need 11 frames.
     with pytest.raises(UserError, match=r"raise config\.data\.clip_seconds"):
         prepare(tones, "thesis_mel", data__clip_seconds=0.1)
 
@@ -86,9 +91,9 @@ def test_the_default_hears_all_of_a_long_clip_and_still_finds_its_padded_copy(to
     soundfile.write(tones / "low/late.wav", np.pad(wave, (4000, 0)), rate)
     ready = prepare(tones, "default")
     late, first = (ready.clips.path.tolist().index(f"low/{n}.wav") for n in ("late", "0"))
-    own = ready.waves_of(np.array([late]))
-    assert len(own) == 6 and ready.shares[own].argmax() == 5
-    np.testing.assert_array_equal(ready.waves[own[-1]], ready.waves[first])
+    own = ready.examples.of(np.array([late]))
+    assert len(own) == 6 and ready.examples.shares[own].argmax() == 5
+    np.testing.assert_array_equal(ready.examples.waves[own[-1]], ready.examples.waves[first])
     assert ready.clips.group[late] == ready.clips.group[first]
 
 
