@@ -43,8 +43,9 @@ def capacity() -> int:
 
 def memory() -> int:
     """Returns the bytes that training may use: of the host, or else of each accelerator."""
-    stats = jax.devices()[0].memory_stats()
-    return int(0.8 * stats["bytes_limit"] if stats else 0.5 * host.memory_bytes())
+    # A CPU states no limit, and nor does a GPU whose allocator is cuda_async.
+    limit = (jax.devices()[0].memory_stats() or {}).get("bytes_limit")
+    return int(0.8 * limit if limit else 0.5 * host.memory_bytes())
 
 
 def micro_batch(batch_size: int, *, activations: int, num_params: int, even: bool = False) -> int:

@@ -48,7 +48,7 @@ def test_intervals_are_found_in_recordings_that_were_not_trained_on(home):
     results = pd.read_csv(home / "run/results.csv")
     assert (results.accuracy > 0.95).all() and results.threshold.between(0, 1).all()
     assert len(pd.read_csv(home / "run/predictions.csv")) == 3 * 40
-    assert "chose on its validation clips a median filter" in (home / "run/report.html").read_text()
+    assert "Each network has a median filter" in (home / "run/report.html").read_text()
 
 
 @pytest.mark.learns

@@ -1,7 +1,10 @@
+from types import SimpleNamespace
+
+import jax
 import psutil
 import pytest
 
-from jaxaudio.train import host
+from jaxaudio.train import devices, host
 
 GIB = 2**30
 
@@ -27,3 +30,9 @@ def test_without_control_groups_it_is_the_machines_memory_or_slurms(tmp_path, mo
     monkeypatch.setenv("SLURM_MEM_PER_CPU", "256")
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "4")
     assert host.memory_bytes(tmp_path) == GIB
+
+
+@pytest.mark.parametrize("stats", [None, {"bytes_limit": 0}])
+def test_a_device_that_states_no_limit_gets_the_hosts(stats, monkeypatch):
+    monkeypatch.setattr(jax, "devices", lambda: [SimpleNamespace(memory_stats=lambda: stats)])
+    assert devices.memory() == host.memory_bytes() // 2
