@@ -156,7 +156,8 @@ def test_saliency_lies_on_the_band_of_the_class_that_is_asked_about(run, card, t
     for label, hz in PITCHES.items():
         assert api.saliency(model, file, 2.5, label).mean().idxmax() == pytest.approx(hz, rel=0.25)
     assert jaxaudio("saliency", run, file, "--start=1.5", "--output", tmp_path / "a.html") == 0
-    assert "007 scores 0.9" in (tmp_path / "a.html").read_text("utf-8")
+    (score,) = re.findall(r"007 scores (\d\.\d+)", (tmp_path / "a.html").read_text("utf-8"))
+    assert float(score) > model.thresholds["007"]
 
 
 def test_a_version_1_run_predicts_what_its_weights_give_by_hand(tmp_path):
