@@ -9,5 +9,7 @@ setup(
         "jaxaudio.configs": "configs",
         "jaxaudio.experiments": "experiments",
     },
-    package_data={"jaxaudio": ["py.typed", "kernels/*.cc", "kernels/*.h", "report/*.jinja"]},
+    package_data={
+        "jaxaudio": ["py.typed", "kernels/*.cc", "kernels/*.h", "report/*.jinja", "weights/*"]
+    },
 )

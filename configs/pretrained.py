@@ -5,11 +5,11 @@ jaxaudio train DATA --config=pretrained --workdir=DIR
 
 from ml_collections import ConfigDict
 
-from jaxaudio.configs import default
+from jaxaudio.configs import scratch
 
 
 def get_config() -> ConfigDict:
-    config = default.get_config()
+    config = scratch.get_config()
     config.frontend = ConfigDict(
         dict(
             name="pretrained",

@@ -7,7 +7,7 @@ from jaxaudio.studies import Figure, Setting, Study
 
 
 def get_study(setting: Setting) -> Study:
-    cells = setting.growing("Spectrogram", setting.recipe("default"))
+    cells = setting.growing("Spectrogram", setting.recipe("scratch"))
     cells += setting.growing("Waveform", setting.recipe("raw"))
     figures = [Figure("lines", "Accuracy as the data grow", "train_clips", by="recipe")]
     return Study(

@@ -12,6 +12,8 @@ def get_study(setting: Setting) -> Study:
     default = setting.recipe("default")
     changes: dict[str, dict[str, Any]] = {
         "Default": {},
+        "Without the ear": {"ear.file": ""},
+        "The ear alone": setting.recipe("quick"),
         "Adam": {"train.optimizer": "adam", "train.learning_rate": 3e-3},
         "Constant learning rate": {"train.decay": False, "train.learning_rate": 0.01},
         "Crops only": {"augment.online": "crop"},

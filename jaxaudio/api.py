@@ -13,12 +13,13 @@ import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict, FrozenConfigDict
 
-from jaxaudio.data import audio, inventory, lookup, paths
+from jaxaudio.data import audio, inventory, lookup, measuring, paths
 from jaxaudio.data.dataset import Corpus
-from jaxaudio.predict import batch, detect, evaluation, formats, stream
+from jaxaudio.errors import UserError
+from jaxaudio.predict import batch, detect, embedding, evaluation, formats, stream
 from jaxaudio.predict import saliency as masking
 from jaxaudio.report import page, summary
-from jaxaudio.run import classifier, fit, job, process
+from jaxaudio.run import classifier, fit, job, listener, process
 from jaxaudio.run import config as configs
 from jaxaudio.run.classifier import Classifier
 from jaxaudio.storage import claims, files, studies
@@ -27,6 +28,7 @@ from jaxaudio.studies import Setting, Study, catalogue, conduct, findings
 __all__ = ["embed", "evaluate", "load_data", "load_run", "predict", "saliency", "study", "train"]
 
 Where = str | os.PathLike[str]
+Recordings = Where | Iterable[Where]
 
 
 def load_data(
@@ -87,7 +89,7 @@ def load_run(
     return classifier.load(Path(workdir), networks, [trust] if isinstance(trust, str) else [*trust])
 
 
-def predict(model: Classifier, recordings: Where | Iterable[Where], **options: Any) -> pd.DataFrame:
+def predict(model: Classifier, recordings: Recordings, **options: Any) -> pd.DataFrame:
     """Returns the rows of `jaxaudio predict`. `options` are the fields of `detect.Options`."""
     chosen = detect.Options(**options)
 
@@ -96,29 +98,43 @@ def predict(model: Classifier, recordings: Where | Iterable[Where], **options: A
         about = batch.about(sound) | {"path": paths.printable(file)}
         return formats.table(found[found["listed"]], about, model.decision.names)
 
-    return _each(model, recordings, rows)
+    return _each(model, _paths(recordings), rows)
 
 
 def embed(
-    model: Classifier,
-    recordings: Where | Iterable[Where],
+    model: Classifier | Recordings | None = None,
+    recordings: Recordings | None = None,
     hop_s: float | None = None,
     channel: int | None = None,
+    *,
+    per_frame: bool = False,
+    overrides: Mapping[str, Any] | None = None,
 ) -> pd.DataFrame:
-    """Returns what the first network's last layer is given, for each window of the recordings."""
-    hop_s = detect.Options(hop_s=hop_s).hop(model)
+    """Returns a vector for each window of the recordings.
+
+    `embed(recordings)` uses the built-in ear, as `quick` with these `overrides` would, and can give
+    a vector `per_frame`. `embed(run, recordings)` gives what its first network's last layer takes.
+    """
+    if recordings is None and not isinstance(model, Classifier):
+        model, recordings = None, model
+    if recordings is None or not (model is None or isinstance(model, Classifier)):
+        raise UserError("Give embed some recordings, or a run and some recordings.")
+    if model and (per_frame or overrides):
+        raise UserError("per_frame and overrides are for the built-in ear. Leave out the run.")
+    given = _paths(recordings)
+    own: Classifier | listener.Embedder
+    if model is None:
+        process.set_up()
+        changes = {**(overrides or {}), "frontend.per_frame": per_frame}
+        own = listener.built_in_ear(measuring.unlabelled(*given)[0], changes)
+    else:
+        own = model
+    step_s, heard_on = detect.Options(hop_s=hop_s).hop(own), own.channel(channel)
 
     def rows(file: Path, sound: audio.Sound) -> pd.DataFrame:
-        rate, heard_on = sound.sample_rate, model.channel(channel)
-        blocks = stream.apply(
-            model, model.embeddings, sound.blocks(), sample_rate=rate, hop_s=hop_s, channel=heard_on
-        )
-        starts, stops, values = map(np.concatenate, zip(*blocks, strict=True))
-        return pd.DataFrame(values).assign(
-            path=paths.printable(file), start_s=starts / rate, end_s=stops / rate
-        )
+        return embedding.table(own, sound, step_s, heard_on).assign(path=paths.printable(file))
 
-    return _each(model, recordings, rows).set_index(["path", "start_s", "end_s"])
+    return _each(model, given, rows).set_index(["path", "start_s", "end_s"])
 
 
 def evaluate(
@@ -147,13 +163,14 @@ def _corpus(data: Corpus | Where) -> Corpus:
     return data if isinstance(data, Corpus) else load_data(data)
 
 
+def _paths(recordings: Recordings) -> list[Path]:
+    return [*map(Path, [recordings] if isinstance(recordings, str | os.PathLike) else recordings)]
+
+
 def _each(
-    model: Classifier,
-    recordings: Where | Iterable[Where],
-    rows: Callable[[Path, audio.Sound], pd.DataFrame],
+    model: Classifier | None, given: list[Path], rows: Callable[[Path, audio.Sound], pd.DataFrame]
 ) -> pd.DataFrame:
-    given = [recordings] if isinstance(recordings, str | os.PathLike) else recordings
-    found, left_out = inventory.recordings([*map(Path, given)])
+    found, left_out = inventory.recordings(given)
     tables, notes = [], left_out.sentences()
     for file in found:
         with audio.naming(file), audio.opened(file) as sound:

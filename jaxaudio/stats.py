@@ -35,9 +35,12 @@ class _Resampled(NamedTuple):
     freedom: Float[np.ndarray, " lucks"]  # Of the groups, then of the networks.
 
 
-def estimate(predictions: pd.DataFrame) -> dict[str, Estimate]:
-    """Returns each of `METRICS`, from rows of `seed`, `fold`, `group`, `label` and `predicted`."""
-    found, clips = _resample(predictions), len(predictions) // predictions.seed.nunique()
+def estimate(predictions: pd.DataFrame, *, is_random: bool = True) -> dict[str, Estimate]:
+    """Returns each of `METRICS`, from rows of `seed`, `fold`, `group`, `label` and `predicted`.
+
+    Unless the classifier `is_random`, any seed would give the same answers, so seeds have no luck.
+    """
+    found, clips = _resample(predictions, is_random), len(predictions) // predictions.seed.nunique()
     estimates = {}
     for metric, draws in zip(METRICS, found.draws, strict=True):
         mean, margin = found.by_seed[metric].mean(), _margin(draws.var(axis=1), found.freedom)
@@ -45,13 +48,13 @@ def estimate(predictions: pd.DataFrame) -> dict[str, Estimate]:
     return estimates
 
 
-def compare(predictions: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+def compare(predictions: Mapping[str, pd.DataFrame], *, is_random: bool = True) -> pd.DataFrame:
     """Compares the accuracy of every pair `a` and `b`, on the same clips with the same seeds.
 
     `low` and `high` are each pair's own 95% interval; `p` is corrected for the number of pairs.
     """
     # Every draw picks the same groups and networks in each table, which pairs the differences.
-    found = {name: _resample(table) for name, table in predictions.items()}
+    found = {name: _resample(table, is_random) for name, table in predictions.items()}
     rows = []
     for a, b in itertools.combinations(found, 2):
         difference = found[a].by_seed.accuracy.mean() - found[b].by_seed.accuracy.mean()
@@ -80,7 +83,7 @@ def holm(p: Float[np.ndarray, " tests"]) -> Float[np.ndarray, " tests"]:
     return np.minimum(corrected, 1)[np.argsort(order)]
 
 
-def _resample(predictions: pd.DataFrame) -> _Resampled:
+def _resample(predictions: pd.DataFrame, is_random: bool) -> _Resampled:
     # All that matters of a network's answers on a group is three counts for each class.
     keys = predictions.groupby(["seed", "fold", "group"])
     unit, units = keys.ngroup().to_numpy(), keys.size().index
@@ -105,6 +108,8 @@ def _resample(predictions: pd.DataFrame) -> _Resampled:
         return 1.0 * rng.multinomial(max(count - 1, 1), [1 / count] * count, (_AT_ONCE, *shape))
 
     def draw_networks() -> np.ndarray:
+        if not is_random:
+            return np.ones((_AT_ONCE, len(units)))
         # With one seed, the folds' networks can only be compared with each other.
         return draw(seeds, folds)[:, fold, seed] if seeds > 1 else draw(folds)[:, fold]
 
@@ -114,7 +119,8 @@ def _resample(predictions: pd.DataFrame) -> _Resampled:
     ]
     sizes = predictions.group.value_counts()
     effective = sizes.sum() ** 2 / (sizes**2).sum()  # A few large groups count as few.
-    freedom = [max(effective - 1, groups > 1), folds * (seeds - 1) if seeds > 1 else folds - 1]
+    of_networks = folds * (seeds - 1) if seeds > 1 else folds - 1
+    freedom = [max(effective - 1, groups > 1), of_networks if is_random else 1]
     by_seed = np.hstack([scores(1.0 * (seed == s)[None]) for s in range(seeds)]).T
     table = pd.DataFrame(by_seed, np.unique(predictions.seed), list(METRICS))
     return _Resampled(table, np.concatenate(draws, axis=-1), np.array(freedom, float))

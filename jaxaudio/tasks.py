@@ -13,8 +13,10 @@ from scipy import special
 
 Logits = Float[Array, "clips classes"]
 Scores = Float[np.ndarray, "clips classes"]
+AnyLogits = Float[Array | np.ndarray, "clips classes"]
 Truth = Bool[np.ndarray, "clips classes"]
 Pieces = Float[np.ndarray, "pieces classes"]
+ByMember = Float[np.ndarray, "pieces members classes"]
 Owners = Int[np.ndarray, " pieces"]
 Shares = Float[np.ndarray, " pieces"]
 
@@ -34,7 +36,7 @@ class OneLabel:
     def loss(self, logits: Logits, targets: Logits) -> Float[Array, " clips"]:
         return optax.softmax_cross_entropy(logits, targets)
 
-    def hits(self, logits: Logits, targets: Logits) -> Bool[Array, " clips"]:
+    def hits(self, logits: AnyLogits, targets: AnyLogits) -> Bool[Array | np.ndarray, " clips"]:
         return logits.argmax(axis=1) == targets.argmax(axis=1)
 
     def loss_of_guessing(self, classes: int) -> float:
@@ -71,7 +73,7 @@ class OneLabel:
         weighted = pd.DataFrame(self.normalized(logits) + np.log(shares)[:, None])
         return np.stack([special.logsumexp(rows, axis=0) for _, rows in weighted.groupby(owners)])
 
-    def labelled(self, logits: Pieces, owners: Owners, shares: Shares) -> tuple[Any, Any, Any]:
+    def labelled(self, logits: ByMember, owners: Owners, shares: Shares) -> tuple[Any, Any, Any]:
         """Returns the logits that a clip's label speaks for, with their owners and shares.
 
         Here that is each piece, in the measure that training drew it.
@@ -94,7 +96,7 @@ class SeveralLabels:
     def loss(self, logits: Logits, targets: Logits) -> Float[Array, " clips"]:
         return optax.sigmoid_binary_cross_entropy(logits, targets).sum(axis=1)
 
-    def hits(self, logits: Logits, targets: Logits) -> Bool[Array, " clips"]:
+    def hits(self, logits: AnyLogits, targets: AnyLogits) -> Bool[Array | np.ndarray, " clips"]:
         return ((logits > 0) == (targets > 0.5)).all(axis=1)
 
     def loss_of_guessing(self, classes: int) -> float:
@@ -123,10 +125,11 @@ class SeveralLabels:
         """Returns the logits of whole clips, which have the sounds that any piece has."""
         return pd.DataFrame(logits).groupby(owners).max(skipna=False).to_numpy()
 
-    def labelled(self, logits: Pieces, owners: Owners, shares: Shares) -> tuple[Any, Any, Any]:
+    def labelled(self, logits: ByMember, owners: Owners, shares: Shares) -> tuple[Any, Any, Any]:
         """Here a label speaks only for the piece in which each class is strongest."""
-        clips = np.unique(owners)
-        return self.unite(logits, owners, shares), clips, np.ones(len(clips))
+        strongest = pd.DataFrame(logits.sum(axis=1)).groupby(owners).idxmax()
+        picked = np.take_along_axis(logits, strongest.to_numpy(int)[:, None], axis=0)
+        return picked, strongest.index.to_numpy(int), np.ones(len(picked))
 
 
 Task = OneLabel | SeveralLabels

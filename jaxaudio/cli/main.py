@@ -72,7 +72,7 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
             "--config",
             default=config,
             metavar="NAME",
-            help=f"default, raw, pretrained, thesis_raw, ... or your FILE.py (default: {config})",
+            help=f"default, quick, raw, thesis_raw, ... or your FILE.py (default: {config})",
         )
         for flag in overrides:
             command.add_argument(flag, dest=flag, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
@@ -107,6 +107,16 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
     )
     study.add_argument("--dry-run", action="store_true", help="list the cells, estimate the time")
     study.add_argument("--list", action="store_true", help="list the built-in studies")
+
+    pretrain = command("pretrain", "Train a new ear on synthetic sound.", _RESUMES)
+    pretrain.add_argument(
+        "--workdir", required=True, type=Path, metavar="DIR", help="where to write"
+    )
+    pretrain.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    pretrain.add_argument("--updates", type=int, default=1600, help="default: %(default)s")
+    pretrain.add_argument(
+        "--families", type=int, default=12, metavar="N", help="of 8 recordings, in each update"
+    )
 
     report = command("report", "Draw a run's or a study's report again, and print its summary.")
     report.add_argument("workdir", type=Path, metavar="DIR", help="its folder")

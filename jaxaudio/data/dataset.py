@@ -16,7 +16,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from jaxaudio import parallel
-from jaxaudio.data import audio, channels, measuring, windows
+from jaxaudio.data import audio, channels, copies, measuring, prints, windows
 from jaxaudio.data.sources import Listing
 from jaxaudio.errors import UserError, raise_all
 from jaxaudio.storage import cache, files
@@ -28,6 +28,8 @@ class Corpus:
     Attributes:
         rows: All of the listing.
         clips: Its rows that are not unsure.
+        prints: Returns each file's print, by its digest.
+        originals: Returns, by its digest, the digest that stands for each file and its copies.
         fingerprint: Changes with the audio or the table, but not when the data's folder moves.
     """
 
@@ -35,6 +37,9 @@ class Corpus:
         self.name, self.source = listing.name, listing.source
         rows = measuring.measure(listing.clips)
         self._hold(rows, listing.notes + measuring.remarks(rows))
+        # Made when first asked for, and then shared with every corpus that comes from this one.
+        self.prints = functools.cache(functools.partial(prints.of_files, rows))
+        self.originals = functools.cache(lambda: copies.originals(self.prints()))
 
     def changed(self, rows: pd.DataFrame, notes: Iterable[str] = ()) -> "Corpus":
         """Returns a corpus of the same source with other rows, and more notes."""

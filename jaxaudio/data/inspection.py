@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import stats
 
 from jaxaudio import parallel
-from jaxaudio.data import audio, dataset, measuring, recorders
+from jaxaudio.data import audio, copies, dataset, measuring, prints, recorders
 from jaxaudio.data.sources import Listing
 from jaxaudio.errors import UserError
 
@@ -113,6 +113,13 @@ def _problems(clips: pd.DataFrame) -> Iterator[tuple[str, str]]:
                 clip.label != first.label
             )
             yield clip.path, f"is a duplicate: it has the same audio as {first.path}{labels}."
+    for copy in copies.copied(clips, copies.originals(prints.of_files(clips))).itertuples():
+        is_conflict = copy.label != copy.other_label and "annotated" not in clips
+        labels = f", under two labels: {copy.label!r} and {copy.other_label!r}" * is_conflict
+        yield (
+            copy.path,
+            f"is a duplicate: it and {copy.other} are copies or excerpts of one recording{labels}.",
+        )
     files = clips.drop_duplicates(["file", "label"])
     yield from _giveaways(files, "sample rate", files.sample_rate.map("{} Hz".format))
     yield from _giveaways(files, "recorder", files.recorder)

@@ -52,9 +52,9 @@ def try_to_measure(clips: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
     return measured.astype(whole_numbers), faults[faults.notna() & ~repeated]
 
 
-def unlabelled(path: Path) -> tuple[pd.DataFrame, list[str]]:
-    """Returns a measured listing of a recording, or of all in a folder, and notes."""
-    found, left_out = inventory.recordings([path])
+def unlabelled(*given: Path) -> tuple[pd.DataFrame, list[str]]:
+    """Returns a measured listing of recordings, or of all in folders, and notes."""
+    found, left_out = inventory.recordings([*given])
     names = [*map(paths.printable, found)]
     clips = measure(pd.DataFrame({"path": names, "file": found, "origin": names}))
     return clips, left_out.sentences() + remarks(clips)

@@ -39,6 +39,7 @@ def make(
     num_folds: int = 5,
     validation_fraction: float = 0.0,
     train_fraction: float = 1.0,
+    clips_per_class: int | None = None,
     windows: bool = False,
     like: tuple[pd.DataFrame, Sequence[Fold]] | None = None,
 ) -> Splits:
@@ -50,6 +51,7 @@ def make(
         validation_fraction: About how much of each training side to set aside, unless a `split`
             column already does.
         train_fraction: How much of each class's remaining training clips to keep.
+        clips_per_class: And the most of those to keep.
         windows: Whether the clips are windows of whole recordings. Nobody chose what those hold,
             so a class that some fold cannot train on is noted, and not refused.
         like: The same data, perhaps cut into other windows, and its folds, which these follow.
@@ -88,8 +90,9 @@ def make(
             f"These classes are in too few recordings to be both trained on and tested in every "
             f"fold, which counts against them: {', '.join(unseen)}. Annotate them in more."
         )
-    if train_fraction < 1:
-        folds = [fold._replace(train=_thin(clips, fold.train, train_fraction)) for fold in folds]
+    if train_fraction < 1 or clips_per_class:
+        thinned = (_thin(clips, fold.train, train_fraction, clips_per_class) for fold in folds)
+        folds = [fold._replace(train=own) for fold, own in zip(folds, thinned, strict=True)]
     return Splits(folds, rule, notes)
 
 
@@ -110,12 +113,12 @@ def _followed(
     return [Fold(f.name, np.arange(len(clips)), same(f.validation), same(f.test)) for f in folds]
 
 
-def _thin(clips: pd.DataFrame, train: Indices, fraction: float) -> Indices:
+def _thin(clips: pd.DataFrame, train: Indices, fraction: float, most: int | None) -> Indices:
     """Takes clips from a class's groups in turn. A smaller share lies within a larger one."""
     shuffled = clips.reset_index(drop=True).sample(frac=1, random_state=0)
     turn = shuffled.groupby(["label", "group"]).cumcount().sort_values(kind="stable")
     by_class = shuffled.loc[turn.index[turn.index.isin(train)]].groupby("label").label
-    kept = by_class.cumcount() < (fraction * by_class.transform("size")).round().clip(lower=1)
+    kept = by_class.cumcount() < (fraction * by_class.transform("size")).round().clip(1, most)
     return np.sort(kept.index[kept])
 
 

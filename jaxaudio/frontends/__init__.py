@@ -4,6 +4,7 @@ import flax.linen as nn
 
 from jaxaudio.frontends.adaptive import Adaptive
 from jaxaudio.frontends.basic import ConstantQ, Mel, Pcen, Raw, Stft
+from jaxaudio.frontends.ear import Ear
 from jaxaudio.frontends.octaves import Magnitudes, Octaves
 from jaxaudio.frontends.pretrained import Pretrained
 from jaxaudio.frontends.scattering import GaborScattering, MelScattering
@@ -24,5 +25,6 @@ BY_NAME: dict[str, type[nn.Module]] = {
     "taps": Taps,
     "octaves": Octaves,
     "magnitudes": Magnitudes,
+    "ear": Ear,
     "pretrained": Pretrained,
 }

@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from jaxaudio.augment.waveform import Wave
 from jaxaudio.dsp import spectral
@@ -17,6 +17,7 @@ _RANGE_DB, _UNIT_DB, _CONTRAST_DB = 60.0, 15.0, 10.0
 _CORNER_HZ, _CORNER_RATIOS = 1000.0, (8, 24)
 _BANDS_PER_OCTAVE = 20
 _LONGEST_WINDOW = 2**20
+SILENT = -2.0  # The contrast of every band of a silent frame.
 
 
 class Warped(nn.Module):
@@ -54,19 +55,20 @@ class Warped(nn.Module):
         bands = self.bands or 8 * round(_BANDS_PER_OCTAVE * math.log2(1 + top / corner) / 8)
         return np.geomspace(self.low_hz + corner, top + corner, bands + 2) - corner
 
-    def __call__(self, wave: Wave) -> Float[Array, "frames bands 2"]:
-        wave = wave.astype(jnp.float32)
-        # Without a recorder's constant offset, but with padding left as it is.
-        offset = wave.sum() / jnp.maximum(jnp.count_nonzero(wave), 1)
-        return level_and_contrast(self.power(unit_peak(jnp.where(wave == 0, 0, wave - offset))))
+    def __call__(self, wave: Wave) -> Float[Array, "frames bands channels"]:
+        return level_and_contrast(self.power(centred(wave)))
 
     def power(self, wave: Wave) -> Float[Array, "frames bands"]:
+        return self.band_power(wave, self.window, self.hop)
+
+    @nn.nowrap
+    def band_power(self, wave: Wave, window: int, hop: int) -> Float[Array, "frames bands"]:
         edges = self.edges_hz()
-        hz = np.fft.rfftfreq(self.window, 1 / self.sample_rate)[:, None]
+        hz = np.fft.rfftfreq(window, 1 / self.sample_rate)[:, None]
         # Triangles, but never narrower than a bin, or a short window would leave bands empty.
         widths = np.maximum((edges[2:] - edges[:-2]) / 2, hz[1])
         filters = np.maximum(1 - np.abs(hz - edges[1:-1]) / widths, 0).astype(np.float32)
-        power = spectral.spectrogram(wave, n_fft=self.window, hop=self.hop)
+        power = spectral.spectrogram(wave, n_fft=window, hop=hop)
         return spectral.apply_filters(power, spectral.unit_sum(filters))
 
 
@@ -95,6 +97,13 @@ class Taps(Warped):
         return np.hstack([waves.real, waves.imag]).astype(np.float32)
 
 
+def centred(wave: Wave) -> Wave:
+    """Returns a wave with a peak of 1 and no constant offset, but with padding left as it is."""
+    wave = wave.astype(jnp.float32)
+    offset = wave.sum() / jnp.maximum(jnp.count_nonzero(wave), 1)
+    return unit_peak(jnp.where(wave == 0, 0, wave - offset))
+
+
 def level_and_contrast(power: Float[Array, "frames bands"]) -> Float[Array, "frames bands 2"]:
     """Decibels less the clip's mean, and less each band's. Silent frames count in neither.
 
@@ -104,5 +113,17 @@ def level_and_contrast(power: Float[Array, "frames bands"]) -> Float[Array, "fra
     db = 10 * jnp.log10(power / jnp.maximum(peak, 1e-20) + 10 ** (-_RANGE_DB / 10))
     sounding = db.max(axis=1, keepdims=True) > 3 - _RANGE_DB
     means = (db * sounding).sum(axis=0) / jnp.maximum(sounding.sum(), 1)
-    contrast = jnp.where(sounding, (db - means) / _CONTRAST_DB, -2)
+    contrast = jnp.where(sounding, (db - means) / _CONTRAST_DB, SILENT)
     return jnp.stack([(db - means.mean()) / _UNIT_DB, contrast], axis=-1)
+
+
+def course_statistics(
+    values: Float[Array, "frames values"], is_heard: Bool[Array, " frames"]
+) -> Float[Array, " statistics"]:
+    """Returns each value's mean, SD, least and most, and the SD of its change, where heard."""
+    live = (is_heard | ~is_heard.any())[:, None]
+    change = jnp.diff(values, axis=0, append=values[-1:])
+    ends = [jnp.where(live, values, jnp.inf).min(0), jnp.where(live, values, -jnp.inf).max(0)]
+    return jnp.concatenate(
+        [values.mean(0, where=live), values.std(0, where=live), *ends, change.std(0, where=live)]
+    )

@@ -57,7 +57,7 @@ class CompactNet(nn.Module):
 
 
 class Linear(nn.Module):
-    """Logistic regression on the mean of an image's frames."""
+    """A linear model of the mean of an image's frames."""
 
     num_classes: int
     dropout: float = 0.5

@@ -67,10 +67,12 @@ def check_whole(record: Record) -> None:
         )
 
 
-def remarks(model: Classifier, sound: audio.Sound) -> list[str]:
+def remarks(model: Classifier | None, sound: audio.Sound) -> list[str]:
     """Returns what the user should know of a recording that has been read to its end."""
     header = sound.header()
     said = [*filter(None, [header.problem, sound.recorder.doubt])]
+    if model is None:
+        return said
     lowest = min(model.run.data.sample_rate.min(), model.config.data.sample_rate)
     if header.sample_rate < lowest:
         said.append(

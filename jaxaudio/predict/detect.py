@@ -13,6 +13,7 @@ from jaxaudio.predict import stream
 from jaxaudio.predict.stream import Block
 from jaxaudio.run.classifier import Classifier
 from jaxaudio.run.decisions import Decision
+from jaxaudio.run.listener import Listener
 from jaxaudio.storage.detections import ROW
 
 
@@ -46,7 +47,7 @@ class Options:
             if value is not None and not low <= value <= high:
                 raise UserError(f"--{flag} is {value}. Set it between {low} and {high}.")
 
-    def hop(self, model: Classifier) -> float:
+    def hop(self, model: Listener) -> float:
         return self.hop_s or model.config.data.hop_seconds or model.config.data.clip_seconds
 
 

@@ -1,12 +1,14 @@
 """Scores a trained run on new labelled clips or annotated recordings."""
 
 import dataclasses
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
 
 from jaxaudio import parallel, stats
-from jaxaudio.data import audio, dataset, labels, windows
+from jaxaudio.data import audio, copies, dataset, labels, windows
+from jaxaudio.data.prints import Print
 from jaxaudio.errors import UserError
 from jaxaudio.predict import detect
 from jaxaudio.run import config, job
@@ -44,7 +46,7 @@ def evaluate(model: Classifier, corpus: dataset.Corpus, channel: int | None = No
     logits = np.concatenate([*parallel.each(model.logits, parts)])
     scores = decision.task.chances(decision.of_clips(logits, examples, np.arange(len(clips))))
 
-    counted, notes = _fair(model, clips)
+    counted, notes = _fair(model, clips, corpus.prints())
     classes, cuts = np.array(model.classes), decision.thresholds
     predictions = clips[["path", "label"]].assign(
         start_s=clips.start / clips.sample_rate,
@@ -53,7 +55,9 @@ def evaluate(model: Classifier, corpus: dataset.Corpus, channel: int | None = No
         score=scores.max(axis=1),
         counted=counted,
     )
-    groups = dataset.connect(clips.get("group", clips.file), clips.file_digest)
+    groups = dataset.connect(
+        clips.get("group", clips.file), clips.file_digest.map(corpus.originals())
+    )
     rows = predictions.assign(seed=0, fold=0, group=groups)[counted]
     truth = np.array([np.isin(classes, own) for own in clips.sounds[counted]])
     found = scores[counted] >= cuts
@@ -93,7 +97,9 @@ def _with_classes(corpus: dataset.Corpus, classes: list[str]) -> dataset.Corpus:
     return corpus.changed(labels.assign(rows, sounds).assign(unsure=rows.unsure & ~is_class))
 
 
-def _fair(model: Classifier, clips: pd.DataFrame) -> tuple[pd.Series, list[str]]:
+def _fair(
+    model: Classifier, clips: pd.DataFrame, own_prints: Mapping[str, Print]
+) -> tuple[pd.Series, list[str]]:
     """Returns which clips count: those of the run's classes and, if there are any, new to it."""
     own, notes = set(model.decision.names), []
     known = clips.sounds.map(lambda sounds: own.issuperset(sounds or [labels.BACKGROUND]))
@@ -108,13 +114,14 @@ def _fair(model: Classifier, clips: pd.DataFrame) -> tuple[pd.Series, list[str]]
     # With a split column, no network was trained on the test clips.
     sides = model.run.splits
     trained = model.run.data[model.run.data["clip"].isin(sides["clip"][sides.side == "train"])]
-    heard = clips.file_digest.isin(trained.file_digest)
+    originals = copies.originals({**model.run.prints, **own_prints})
+    heard = clips.file_digest.map(originals).isin(trained.file_digest.map(originals))
     heard |= clips.sound.isin(trained.get("sound", pd.Series()).dropna())
     heard = heard.groupby(clips.file_digest).transform("any") & known
     if not heard.any():
         return known, notes
     example = clips.path[heard].iloc[0]
-    which = f"The run was trained on the audio of {heard.sum()} clips, such as {example}."
+    which = f"The run was trained on the sound of {heard.sum()} clips, such as {example}."
     if heard.equals(known):
         return known, [*notes, f"{which} That is all of them, so these scores are too high."]
     return known & ~heard, [*notes, f"{which} They are left out of the scores."]

@@ -12,7 +12,7 @@ from jaxaudio import parallel
 from jaxaudio.data import audio, channels
 from jaxaudio.data.wav import Samples
 from jaxaudio.errors import UserError
-from jaxaudio.run.classifier import Classifier, Waves
+from jaxaudio.run.listener import Listener, Waves
 
 _LEAST_REST = 0.01  # Of a window. Less at the end is not worth another.
 
@@ -58,7 +58,7 @@ def windows(
 
 
 def apply(
-    model: Classifier,
+    model: Listener,
     function: Callable[[Waves], np.ndarray],
     parts: Iterable[Samples],
     *,
@@ -80,7 +80,7 @@ def apply(
 
 
 def window(
-    model: Classifier, file: Path, start_s: float, channel: int | None = None
+    model: Listener, file: Path, start_s: float, channel: int | None = None
 ) -> Float[np.ndarray, " samples"]:
     """Returns one window, ready for the networks."""
     with audio.naming(file):
@@ -92,7 +92,7 @@ def window(
     return conform(model, wave[None], rate)[0]
 
 
-def conform(model: Classifier, waves: Waves, sample_rate: int) -> Float[np.ndarray, "windows own"]:
+def conform(model: Listener, waves: Waves, sample_rate: int) -> Float[np.ndarray, "windows own"]:
     """Gives windows the run's rate and length, each by itself, just as in training."""
     if sample_rate != (own := model.config.data.sample_rate):
         waves = soxr.resample(waves.T, sample_rate, own).T

@@ -6,6 +6,7 @@ from typing import Any
 import jinja2
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from jaxaudio.report import answer, media, plots
@@ -59,9 +60,7 @@ def _findings(run: Run, predictions: pd.DataFrame) -> dict[str, Any]:
     classes, seeds = run.manifest["classes"], predictions.seed.unique()
     truth, confusion = run.truth[predictions["clip"]], None
     if run.sounds:
-        said = np.concatenate(
-            [run.scores[key] > 0 for key in sorted(run.scores) if key[0] in seeds]
-        )
+        said = np.concatenate([_said(run, *key) for key in sorted(run.scores) if key[0] in seeds])
     else:
         said = predictions.predicted.to_numpy(str)[:, None] == np.array(classes)
         confusion = confusion_matrix(
@@ -69,13 +68,23 @@ def _findings(run: Run, predictions: pd.DataFrame) -> dict[str, Any]:
         ).tolist()
     scores = precision_recall_fscore_support(truth, said, average=None, zero_division=np.nan)
     by_class = pd.DataFrame(np.transpose(scores), classes, ["precision", "recall", "f1", "clips"])
+    history = run.history[run.history.seed.isin(seeds)]
     worst = rank_mistakes(run.predictions).index.intersection(list(run.mistakes), sort=False)
     return {
-        "curves": media.learning_curves(run.history[run.history.seed.isin(seeds)]),
+        "curves": media.learning_curves(history) if history.epoch.max() > 1 else None,
         "confusion": confusion,
         "by_class": by_class.assign(clips=by_class.clips // len(seeds)),
         "mistakes": [_mistake(run, clip) for clip in worst],
     }
+
+
+def _said(run: Run, seed: int, place: int) -> np.ndarray:
+    """Returns which of several labels a network gave each of its test clips."""
+    chances, rules = expit(run.scores[seed, place]), run.decisions
+    if rules is None:
+        return chances > 0.5
+    own = rules[(rules.seed == seed) & (rules.fold == run.manifest["folds"][place])]
+    return chances >= own.threshold.to_numpy()
 
 
 def _mistake(run: Run, clip: int) -> dict[str, Any]:

@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.stats import t as student
 
 from jaxaudio import stats
+from jaxaudio.run.optimizers import EXACT
 from jaxaudio.run.tables import collapsed
 from jaxaudio.storage.runs import Run
 
@@ -48,7 +49,9 @@ def summarize(run: Run) -> Summary:
     counted = counted.assign(group=groups)
     scores, baselines, precisions = {}, pd.DataFrame(), None
     if len(counted):
-        scores, baselines = stats.estimate(counted), _baselines(run, counted)
+        is_random = run.manifest["config"]["train"].get("optimizer") != EXACT
+        scores = stats.estimate(counted, is_random=is_random)
+        baselines = _baselines(run, counted, is_random)
     if scores and run.sounds:
         mean, precisions = _average_precision(run, counted.seed.unique())
         scores = {"average_precision": mean, "accuracy": scores["accuracy"]}
@@ -76,12 +79,13 @@ def summarize(run: Run) -> Summary:
     return Summary(setting, counted, scores, baselines, precisions, _notes(run), warnings)
 
 
-def _baselines(run: Run, counted: pd.DataFrame) -> pd.DataFrame:
+def _baselines(run: Run, counted: pd.DataFrame, is_random: bool) -> pd.DataFrame:
     rivals = {"Always the commonest class": counted.assign(predicted=counted.label.mode()[0])}
     if run.baselines is not None:
         said = run.baselines.set_index("clip").predicted[counted["clip"]].to_numpy()
         rivals["MFCCs and a classical classifier"] = counted.assign(predicted=said)
-    table = pd.concat(stats.compare({"": counted, name: own}) for name, own in rivals.items())
+    pairs = ({"": counted, name: own} for name, own in rivals.items())
+    table = pd.concat(stats.compare(pair, is_random=is_random) for pair in pairs)
     p = stats.holm(table.p.to_numpy(float))
     ahead = np.where(table.difference > 0, "better", "worse")
     return table.set_index("b").assign(

@@ -4,7 +4,6 @@ import warnings
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import scipy.fft
@@ -19,6 +18,7 @@ from sklearn.svm import SVC
 from jaxaudio import parallel
 from jaxaudio.augment import waveform
 from jaxaudio.dsp import spectral
+from jaxaudio.frontends import warped
 from jaxaudio.run.job import Job
 
 _COEFFICIENTS, _BANDS = 20, 64
@@ -35,13 +35,7 @@ def statistics(wave: waveform.Wave, sample_rate: int) -> Float[Array, " statisti
         wave, sample_rate=sample_rate, n_fft=n_fft, hop=n_fft // 2, bands=_BANDS
     )
     cosines = scipy.fft.dct(np.eye(_BANDS, dtype=np.float32), norm="ortho")[:, :_COEFFICIENTS]
-    mfcc = spectral.power_to_db(power) @ cosines
-    live = (power.any(axis=1) | ~power.any())[:, None]
-    change = jnp.diff(mfcc, axis=0, append=mfcc[-1:])
-    ends = [jnp.where(live, mfcc, jnp.inf).min(0), jnp.where(live, mfcc, -jnp.inf).max(0)]
-    return jnp.concatenate(
-        [mfcc.mean(0, where=live), mfcc.std(0, where=live), *ends, change.std(0, where=live)]
-    )
+    return warped.course_statistics(spectral.power_to_db(power) @ cosines, power.any(axis=1))
 
 
 def mfcc(job: Job) -> pd.DataFrame:

@@ -7,41 +7,49 @@ from jaxtyping import Bool, Float
 from scipy import optimize
 from sklearn.metrics import precision_recall_curve
 
-from jaxaudio.tasks import Scores, Task, Truth
+from jaxaudio.tasks import ByMember, Scores, Task, Truth
 
 Weights = Float[np.ndarray, " clips"]
 DEFAULT_THRESHOLD = 0.5
 _LEAST_SCALE = 1e-3
+_SCALE_SD = 0.3  # Of a member's scale about the mean of all.
 
 
 class Calibration(NamedTuple):
-    """One scale for all of a network's logits, and a bias for each class."""
+    """A scale for the logits of each member, which are added up, and a bias for each class.
 
-    scale: float
-    biases: Float[np.ndarray, " classes"]
-
-    def __call__(self, logits: Scores) -> Scores:
-        return self.scale * logits + self.biases
-
-
-def fit(task: Task, logits: Scores, truth: Truth, weights: Weights) -> Calibration:
-    """Returns the likeliest calibration, with a standard normal prior on the biases.
-
-    With no clips, it changes nothing.
+    A network is one member. The ear's linear model, if it is joined in, is a second.
     """
-    targets, classes = task.cautious(truth), truth.shape[1]
+
+    scales: Float[np.ndarray, "*networks members"]
+    biases: Float[np.ndarray, "*networks classes"]
+
+    def __call__(self, logits: ByMember) -> Scores:
+        return (self.scales[:, None] * logits).sum(axis=1) + self.biases
+
+
+def fit(
+    task: Task, logits: ByMember, truth: Truth, weights: Weights, bias_sd: float = 1.0
+) -> Calibration:
+    """Returns the likeliest calibration, with priors that keep biases small and scales alike.
+
+    With no clips, it only takes the members' mean.
+    """
+    targets, (_, members, classes) = task.cautious(truth), logits.shape
 
     def cost(numbers: np.ndarray) -> tuple[float, np.ndarray]:
-        tried = Calibration(float(numbers[0]), numbers[1:])
+        tried = Calibration(*np.split(numbers, [members]))
         errors = weights[:, None] * (task.chances(tried(logits)) - targets)
-        slopes = np.append((errors * logits).sum(), errors.sum(axis=0) + tried.biases)
-        prior = tried.biases @ tried.biases / 2
-        return float(weights @ task.surprise(tried(logits), targets) + prior), slopes
+        slopes = np.append(np.einsum("nc,nmc->m", errors, logits), errors.sum(axis=0))
+        offsets = np.append(tried.scales - tried.scales.mean(), tried.biases)
+        pulls = offsets / np.repeat([_SCALE_SD, bias_sd], [members, classes]) ** 2
+        surprise = weights @ task.surprise(tried(logits), targets)
+        return float(surprise + offsets @ pulls / 2), slopes + pulls
 
-    start = np.append(1.0, np.zeros(classes))
-    bounds = [(_LEAST_SCALE, None)] + [(None, None)] * classes
+    start = np.append(np.full(members, 1 / members), np.zeros(classes))
+    bounds = [(_LEAST_SCALE, None)] * members + [(None, None)] * classes
     best = optimize.minimize(cost, start, jac=True, method="L-BFGS-B", bounds=bounds).x
-    return Calibration(float(best[0]), best[1:])
+    return Calibration(*np.split(best, [members]))
 
 
 def threshold(

@@ -12,51 +12,50 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from flax.errors import FlaxError
+from flax.traverse_util import unflatten_dict
 from jaxtyping import Array, Float
-from ml_collections import FrozenConfigDict
 
 from jaxaudio import tasks
-from jaxaudio.data import channels
 from jaxaudio.data.labels import BACKGROUND
 from jaxaudio.errors import UserError
+from jaxaudio.models import Linear
 from jaxaudio.run import decisions, judging, own_code
 from jaxaudio.run.calibration import Calibration
-from jaxaudio.run.networks import featurizer, stages
+from jaxaudio.run.listener import Listener, Waves
+from jaxaudio.run.networks import featurizer, joined_ear, stages
 from jaxaudio.storage import runs
-
-Waves = Float[np.ndarray, "windows samples"]
-_BATCH_SAMPLES = 2**17  # About what stays in a core's cache.
-_MOST_WINDOWS = 64
 
 
 class Weights(NamedTuple):
     """All the networks' numbers, with the network as the first axis.
 
     Attributes:
-        votes: Each one's share in each class's logit. It has no say on a class that its fold had
-            no clip of, unless none of them had.
+        variables: Of each member.
+        votes: Each network's share in each class's logit. It has no say on a class that its fold
+            had no clip of, unless none of them had.
     """
 
-    variables: Any
+    variables: list[Any]
     calibration: Calibration
     votes: Float[np.ndarray, "networks classes"]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Classifier:
+class Classifier(Listener):
     """A finished run, ready for new audio.
 
+    Its members are the trained network and, if the run joined that in, the ear's linear model.
+
     Attributes:
-        frontend: What is computed once for each window, and shared by the networks.
+        frontends: Each member's. It is computed once for a window, and shared by the networks.
         run: The tables that were stored with it.
     """
 
-    frontend: nn.Module
-    model: nn.Module
+    frontends: list[nn.Module]
+    models: list[nn.Module]
     weights: Weights
     decision: decisions.Decision
     run: runs.Run
-    config: FrozenConfigDict
 
     @property
     def classes(self) -> list[str]:
@@ -71,37 +70,20 @@ class Classifier:
     def networks(self) -> int:
         return len(self.weights.votes)
 
-    @property
-    def samples(self) -> int:
-        return self.length(self.config.data.sample_rate)
-
-    @property
-    def batch(self) -> int:
-        """The most windows that `logits` and `embeddings` take at once."""
-        return int(np.clip(_BATCH_SAMPLES // self.samples, 1, _MOST_WINDOWS))
-
-    def length(self, sample_rate: int) -> int:
-        """Returns a window's length in a recording's own samples."""
-        return max(round(self.config.data.clip_seconds * sample_rate), 1)
-
-    def channel(self, chosen: int | None) -> int:
-        """Returns the channel to listen to: the one that is `chosen`, or else the run's own."""
-        if chosen is not None and chosen < 1:
-            raise UserError(f"--channel is {chosen}. Channels count from 1.")
-        return chosen or self.config.data.channel or channels.AUTOMATIC
-
     def logits(self, waves: Waves) -> Float[np.ndarray, "windows classes"]:
         """Returns the mean of the networks' calibrated logits, for windows at the run's rate."""
-        return self._on_batch(self._logits, waves)
+        features = [make(self.whole_batch(waves)) for make in self._featurizers]
+        return np.asarray(self._logits(features))[: len(waves)]
 
     def embeddings(self, waves: Waves) -> Float[np.ndarray, "windows dimensions"]:
         """Returns what the first network's last layer is given."""
-        return self._on_batch(self._embeddings, waves)
+        features = self._featurizers[0](self.whole_batch(waves))
+        return np.asarray(self._embeddings(features))[: len(waves)]
 
     def caveats(self) -> list[str]:
         said = []
-        calibration = self.weights.calibration
-        if (np.asarray(calibration.scale) == 1).all() and not calibration.biases.any():
+        scales, biases = self.weights.calibration
+        if (scales == 1 / len(self.models)).all() and not biases.any():
             said.append(
                 "This run's scores are not calibrated. To get that, train again with folds, or "
                 "with validation clips."
@@ -113,24 +95,19 @@ class Classifier:
             )
         return said
 
-    def _on_batch(self, function: Callable[[Any], Array], waves: Waves) -> np.ndarray:
-        # Padded, so that one compiled program serves any number of windows.
-        whole = np.pad(waves, ((0, self.batch - len(waves)), (0, 0)))
-        return np.asarray(function(self._features(whole)))[: len(waves)]
-
     @functools.cached_property
-    def _features(self) -> Callable[[Any], Any]:
-        return featurizer(self.frontend)
+    def _featurizers(self) -> list[Callable[[Any], Any]]:
+        return [*map(featurizer, self.frontends)]
 
     @functools.cached_property
     def _logits(self) -> Callable[[Any], Array]:
-        mean = jax.jit(functools.partial(mean_logits, self.model, self.decision.task))
+        mean = jax.jit(functools.partial(mean_logits, self.models, self.decision.task))
         return functools.partial(mean, jax.device_put(self.weights))
 
     @functools.cached_property
     def _embeddings(self) -> Callable[[Any], Array]:
-        first = jax.device_put(jax.tree.map(lambda leaf: leaf[0], self.weights.variables))
-        return functools.partial(jax.jit(functools.partial(_last_input, self.model)), first)
+        first = jax.device_put(jax.tree.map(lambda leaf: leaf[0], self.weights.variables[0]))
+        return functools.partial(jax.jit(functools.partial(_last_input, self.models[0])), first)
 
 
 def load(workdir: Path, networks: int | None = None, trust: Collection[str] = ()) -> Classifier:
@@ -158,20 +135,30 @@ def load(workdir: Path, networks: int | None = None, trust: Collection[str] = ()
             "restore the version that it was trained with."
         ) from error
 
+    members = [(frontend, model, _stacked(variables))]
+    if ear := joined_ear(recipe):
+        by_fold = unflatten_dict(runs.read_arrays(workdir, "ear"), sep="/")
+        solved = [{"params": by_fold[f"fold{place + 1}"]} for place in places]
+        members.append((ear, Linear(len(run.manifest["classes"])), _stacked(solved)))
+    frontends, models, stacked = map(list, zip(*members, strict=True))
+
     calibrations, own_decisions = zip(*_rules(run, trained), strict=True)
     knows = np.stack([run.truth[run.clips(name, "train")].any(axis=0) for name in trained.fold])
     may_vote = knows | ~knows.any(axis=0)
-    weights = Weights(_stacked(variables), _stacked(calibrations), may_vote / may_vote.sum(axis=0))
-    return Classifier(frontend, model, weights, decisions.joined(own_decisions), run, recipe)
+    weights = Weights(stacked, _stacked(calibrations), may_vote / may_vote.sum(axis=0))
+    return Classifier(recipe, frontends, models, weights, decisions.joined(own_decisions), run)
 
 
 def mean_logits(
-    model: nn.Module, task: tasks.Task, weights: Any, features: Any
+    models: list[nn.Module], task: tasks.Task, weights: Any, features: list[Any]
 ) -> Float[Array, "windows classes"]:
-    each = jax.lax.map(lambda variables: model.apply(variables, features), weights.variables)
-    scales, biases = weights.calibration
-    calibrated = scales[:, None, None] * task.normalized(each) + biases[:, None]
-    return (calibrated * weights.votes[:, None]).sum(axis=0)
+    def of_network(own: Any) -> Array:
+        variables, (scales, biases), votes = own
+        members = zip(models, variables, features, scales, strict=True)
+        each = [scale * task.normalized(model.apply(v, x)) for model, v, x, scale in members]
+        return votes * (sum(each) + biases)
+
+    return jax.lax.map(of_network, weights).sum(axis=0)
 
 
 def _rules(run: runs.Run, trained: pd.DataFrame) -> list[tuple[Calibration, decisions.Decision]]:

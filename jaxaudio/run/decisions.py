@@ -15,6 +15,8 @@ from jaxaudio.data.labels import BACKGROUND
 from jaxaudio.run.calibration import Calibration
 from jaxaudio.tasks import Pieces, Scores, Task, Truth
 
+_SCALES = ["scale", "ear_scale"]
+
 
 @dataclasses.dataclass(frozen=True)
 class Decision:
@@ -108,7 +110,10 @@ def joined(each: Sequence[Decision]) -> Decision:
 
 def as_table(calibration: Calibration, decision: Decision) -> pd.DataFrame:
     """Returns what a run stores of one network's rule: a row for each class."""
-    columns: dict[str, Any] = {"label": decision.classes, "scale": calibration.scale}
+    columns: dict[str, Any] = {
+        "label": decision.classes,
+        **dict(zip(_SCALES, calibration.scales, strict=False)),
+    }
     columns |= {"bias": calibration.biases, "threshold": decision.thresholds}
     return pd.DataFrame(columns | {"gated": decision.gated, "smoothing_s": decision.smoothing_s})
 
@@ -116,6 +121,6 @@ def as_table(calibration: Calibration, decision: Decision) -> pd.DataFrame:
 def from_table(rows: pd.DataFrame, task: Task) -> tuple[Calibration, Decision]:
     first, thresholds = rows.iloc[0], rows.threshold.to_numpy(float)
     return (
-        Calibration(float(first.scale), rows.bias.to_numpy(float)),
+        Calibration(first.filter(_SCALES).to_numpy(float), rows.bias.to_numpy(float)),
         Decision(task, [*rows.label], thresholds, bool(first.gated), float(first.smoothing_s)),
     )

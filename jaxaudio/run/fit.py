@@ -7,8 +7,9 @@ from pathlib import Path
 
 import jax
 import numpy as np
+from flax.traverse_util import flatten_dict
 
-from jaxaudio.data.splits import Fold
+from jaxaudio.data.splits import Fold, trained_on
 from jaxaudio.run import (
     augmentation,
     baselines,
@@ -16,8 +17,10 @@ from jaxaudio.run import (
     hyperparameters,
     judging,
     manifest,
+    optimizers,
     own_code,
     plan,
+    solving,
     tables,
     training,
 )
@@ -31,23 +34,26 @@ from jaxaudio.train.trainer import Replica, State
 
 def fit(job: Job, workdir: Path) -> runs.Run:
     """Starts, resumes or just opens the job's run in `workdir`."""
-    fit_together({workdir: job}, with_baselines=True)
+    fit_together({workdir: job}, is_standalone=True)
     return runs.read(workdir)
 
 
-def fit_together(jobs: Mapping[Path, Job], *, with_baselines: bool = False) -> None:
-    """Finishes the run in each folder. The jobs may differ only in hyperparameters and seeds."""
+def fit_together(jobs: Mapping[Path, Job], *, is_standalone: bool = False) -> None:
+    """Finishes the run in each folder. The jobs may differ only in hyperparameters and seeds.
+
+    A run that `is_standalone`, unlike a study's cell, also gets baselines and its files' prints.
+    """
     with contextlib.ExitStack() as claims:
         for workdir, job in jobs.items():
             trust.remember(own_code.names(job.config))
             claims.enter_context(manifest.claim(workdir, manifest.of(job)))
         if unfinished := {path: job for path, job in jobs.items() if not runs.is_finished(path)}:
-            _train(unfinished, with_baselines)
+            _train(unfinished, is_standalone)
         for workdir in jobs:
             runs.tidy(workdir)
 
 
-def _train(jobs: Mapping[Path, Job], with_baselines: bool) -> None:
+def _train(jobs: Mapping[Path, Job], is_standalone: bool) -> None:
     first = next(iter(jobs.values()))
     clips, folds = _inputs(first)
     unlabelled = [*map(first.unlabelled, first.folds)] if first.lesson.unlabelled_epochs else []
@@ -63,14 +69,17 @@ def _train(jobs: Mapping[Path, Job], with_baselines: bool) -> None:
         for workdir, job in jobs.items()
         for seed, fold in sorted(job.replicas, key=lambda pair: pair[::-1])
     ]
+    if first.config.train.optimizer == optimizers.EXACT:
+        trained = solving.solve(jobs, clips, folds, networks)
+    else:
+        trained = training.train(first.lesson, clips, replica, networks, callbacks.of(first.config))
+    ears = solving.with_the_ear(first)
     outcomes: dict[Path, list[Outcome]] = collections.defaultdict(list)
-    for network, state, seconds in training.train(
-        first.lesson, clips, replica, networks, callbacks.of(first.config)
-    ):
+    for network, state, seconds in trained:
         job, own = jobs[network.workdir], outcomes[network.workdir]
-        own.append(_outcome(job, network, state, seconds))
+        own.append(_outcome(job, network, state, seconds, ears))
         if len(own) == len(job.replicas):
-            _finish(job, network.workdir, outcomes.pop(network.workdir), with_baselines)
+            _finish(job, network.workdir, outcomes.pop(network.workdir), ears, is_standalone)
 
 
 def _inputs(job: Job) -> tuple[Clips, list[Fold]]:
@@ -86,25 +95,31 @@ def _inputs(job: Job) -> tuple[Clips, list[Fold]]:
     )
 
 
-def _outcome(job: Job, network: Network, state: State, seconds: float) -> Outcome:
-    fold = job.folds[network.fold]
-    # Copies without the padding, since a view would keep its whole cohort in memory.
-    return Outcome(
-        network.seed,
-        network.fold,
-        np.array(state.history),
-        np.array(state.test_logits[: len(job.examples.of(fold.test))]),
-        np.array(state.validation_logits[: len(job.examples.of(fold.validation))]),
-        jax.tree.map(np.array, state.params.get("frontend")),
-        seconds,
-    )
+def _outcome(
+    job: Job, network: Network, state: State, seconds: float, ears: Sequence[solving.Solved]
+) -> Outcome:
+    def members(side: str) -> np.ndarray:
+        waves = job.examples.of(getattr(job.folds[network.fold], side))
+        own = getattr(state, f"{side}_logits")[: len(waves)]  # Without the padding.
+        return np.stack([own, getattr(ears[network.fold], side)] if ears else [own], axis=1)
+
+    # Copies, since a view would keep its whole cohort in memory.
+    history, frontend = jax.tree.map(np.array, (state.history, state.params.get("frontend")))
+    held_out = members("test"), members("validation")
+    return Outcome(network.seed, network.fold, history, *held_out, frontend, seconds)
 
 
-def _finish(job: Job, workdir: Path, outcomes: Sequence[Outcome], with_baselines: bool) -> None:
+def _finish(
+    job: Job,
+    workdir: Path,
+    outcomes: Sequence[Outcome],
+    ears: Sequence[solving.Solved],
+    is_standalone: bool,
+) -> None:
     outcomes = sorted(outcomes, key=lambda outcome: (outcome.seed, outcome.fold))
     judged = judging.judge_all(job, outcomes)
     found = tables.make(job, outcomes, judged)
-    if with_baselines:
+    if is_standalone:
         found["baselines"] = baselines.mfcc(job)
     scores = {
         (outcome.seed, outcome.fold): own.test_logits.astype(np.float32)
@@ -116,6 +131,12 @@ def _finish(job: Job, workdir: Path, outcomes: Sequence[Outcome], with_baselines
         "mistakes": {str(clip): wave for clip, wave in worst.items()},
         "scores": {runs.replica_name(*network): logits for network, logits in scores.items()},
     }
+    if is_standalone:
+        trained = {*job.clips.file_digest.iloc[trained_on(job.folds)]}
+        arrays["prints"] = {digest: job.examples.corpus.prints()[digest] for digest in trained}
+    if ears:
+        by_fold = {f"fold{place + 1}": own.params for place, own in enumerate(ears)}
+        arrays["ear"] = flatten_dict(by_fold, sep="/")
     if scores and own_code.names(job.config, own_code.PARTS_THAT_PREDICT):
         arrays["probe"] = _probe(job, workdir, *min(scores))
     runs.finish(workdir, found, **arrays)

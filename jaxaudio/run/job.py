@@ -16,10 +16,11 @@ from ml_collections import FrozenConfigDict
 
 from jaxaudio import tasks
 from jaxaudio.augment import steps
-from jaxaudio.data import dataset, examples, labels, measuring, splits, windows
+from jaxaudio.data import dataset, examples, labels, splits
 from jaxaudio.data.examples import UNLABELLED, Examples
 from jaxaudio.errors import UserError
-from jaxaudio.frontends import pretrained
+from jaxaudio.frontends import ear, pretrained
+from jaxaudio.models import Linear
 from jaxaudio.models.learned import Learned
 from jaxaudio.run import (
     augmentation,
@@ -34,9 +35,8 @@ from jaxaudio.run import (
 )
 from jaxaudio.run.config import change
 from jaxaudio.run.learning import Lesson
+from jaxaudio.run.other_audio import OtherAudio
 from jaxaudio.storage import code, files
-
-_BACKGROUND_SAMPLES = 2**23  # They become a constant of the compiled program.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,6 +58,7 @@ class Job:
         shape: Of what `fixed` makes of a clip.
         weights: How many the network has.
         network: If the front end is pretrained, a `file` that always finds it, and its `sha256`.
+        ears: The digest of each ear's weights, by the config's key that names them.
     """
 
     name: str
@@ -76,6 +77,7 @@ class Job:
     lesson: Lesson
     weights: int
     network: dict[str, str] | None
+    ears: dict[str, str]
 
     @functools.cached_property
     def labels(self) -> Int[np.ndarray, " clips"]:
@@ -105,9 +107,10 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus, like: Job | None =
     corpus = corpus.on_channel(config.data.channel)
     config, samples = rules.follow_data(config, corpus.clips)
     config, network = _with_located_network(config)
+    config, ears = _with_located_ears(config)
     heard = examples_of(config, corpus, config.data.hop_seconds)
     classes = _classes(heard.corpus)
-    others = _OtherAudio(config, corpus.clips)
+    others = OtherAudio(config, corpus)
 
     # All that can be refused without the data's audio comes first.
     sounds = {
@@ -116,18 +119,22 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus, like: Job | None =
     }
     fixed, shape, model = networks.stages(config, samples, len(classes))
     size = plan.checked_size(model, shape)
-    _check_can_pretrain(config, model)
+    _check_can_learn(config, model)
+    if joined := networks.joined_ear(config):
+        networks.shape_of(joined, samples, "ear")
     copies = augmentation.copies(config, samples, classes, sounds)
     augmentation.online(config, classes, sounds)
     batch_size = min(config.train.batch_size, (1 + len(copies)) * len(heard.table))
 
     if config.data.unlabelled and config.train.pretrain_epochs:
         heard = heard.with_unlabelled(others.pieces("data.unlabelled", config.data.unlabelled))
-    remarks = heard.corpus.notes + others.notes + notes.about(config, heard.clips)
+    remarks = heard.corpus.notes + others.notes + notes.about(config, heard)
     clips, made = _split(config, heard, like)
 
     count = (1 + len(copies)) * np.mean([len(heard.of(fold.train)) for fold in made.folds])
-    if config.train.epochs is None:
+    if config.train.optimizer == optimizers.EXACT:
+        config = change(config, {"train.epochs": 1})
+    elif config.train.epochs is None:
         config = change(config, {"train.epochs": rules.epochs(config, float(count), batch_size)})
     train, task = config.train, tasks.of(labels.is_multi(clips))
     updates = train.epochs * math.ceil(count / batch_size)
@@ -148,7 +155,7 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus, like: Job | None =
     )
     lesson = plan.with_micro_batch(lesson, size, shape, samples, hyperparameters.of(config))
     plan.rehearse(lesson, hyperparameters.of(config))
-    other_files = [network["sha256"], *others.digests] if network else others.digests
+    other_files = [*([network["sha256"]] if network else []), *others.digests, *ears.values()]
     return Job(
         name=corpus.name,
         source=corpus.source,
@@ -166,6 +173,7 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus, like: Job | None =
         lesson=lesson,
         weights=size.weights,
         network=network,
+        ears=ears,
     )
 
 
@@ -193,6 +201,13 @@ def _with_located_network(
     return config, network
 
 
+def _with_located_ears(config: FrozenConfigDict) -> tuple[FrozenConfigDict, dict[str, str]]:
+    named = networks.ear_files(config)
+    paths = {key: ear.locate(name) for key, name in named.items()}
+    own = {key: str(paths[key].resolve()) for key, name in named.items() if name not in ear.SHIPPED}
+    return change(config, named | own), {key: files.digest(path) for key, path in paths.items()}
+
+
 def _classes(corpus: dataset.Corpus) -> list[str]:
     if corpus.clips.label.nunique() < 2:
         raise UserError(
@@ -203,7 +218,14 @@ def _classes(corpus: dataset.Corpus) -> list[str]:
     return sorted(set(labels.by_class(corpus.clips)))
 
 
-def _check_can_pretrain(config: FrozenConfigDict, model: nn.Module) -> None:
+def _check_can_learn(config: FrozenConfigDict, model: nn.Module) -> None:
+    train = config.train
+    is_plain = not (config.augment.online or train.loss or train.pretrain_epochs)
+    if train.optimizer == optimizers.EXACT and not (type(model) is Linear and is_plain):
+        raise UserError(
+            "config.train.optimizer=exact needs config.model.name=linear on a fixed front end, and "
+            "takes no online augmentation, pre-training or other loss. Use adam for those."
+        )
     first = model.frontend if isinstance(model, Learned) else model
     if config.train.pretrain_epochs and not hasattr(first, "unlabelled_loss"):
         raise UserError(
@@ -218,13 +240,14 @@ def _split(
     clips = heard.clips
     unit = "group" if "group" in clips else "file"
     # All-silent files are alike without having anything in common.
-    same_file = clips.file_digest.where(clips.sound.notna())
+    same_file = clips.file_digest.map(heard.corpus.originals()).where(clips.sound.notna())
     clips = clips.assign(group=dataset.connect(clips[unit], clips.file, same_file, clips.sound))
     made = splits.make(
         clips,
         num_folds=config.data.num_folds,
         validation_fraction=config.data.validation_fraction,
         train_fraction=config.data.train_fraction,
+        clips_per_class=config.data.clips_per_class,
         windows=heard.are_windows,
         like=(like.clips, like.folds) if like else None,
     )
@@ -240,33 +263,3 @@ def _fingerprint(
     sides = [[side.tolist() for side in fold[1:]] for fold in folds]
     digests = [*map(code.digest, own_code.names(config)), *other_files]
     return hashlib.sha256(ascii((corpus.fingerprint, sides, digests)).encode()).hexdigest()
-
-
-@dataclasses.dataclass
-class _OtherAudio:
-    """Reads the folders of audio that a config names, and remembers their digests and notes."""
-
-    config: FrozenConfigDict
-    data: pd.DataFrame
-    digests: list[str] = dataclasses.field(default_factory=list)
-    notes: list[str] = dataclasses.field(default_factory=list)
-
-    def pieces(self, key: str, folder: str) -> pd.DataFrame:
-        if not folder:
-            raise UserError(f"config.{key} is not set. Give a folder of recordings.")
-        found, said = measuring.unlabelled(Path(folder).expanduser())
-        if len(shared := found.path[found.file_digest.isin(self.data.file_digest)]):
-            raise UserError(
-                f"{shared.iloc[0]} in config.{key} is also in the data, so networks would train on "
-                "clips that they are tested on. Give a folder of other recordings."
-            )
-        self.digests += sorted(set(found.file_digest))
-        self.notes += [f"In config.{key}: {note}" for note in said]
-        return windows.pieces(found, self.config.data.clip_seconds)
-
-    def sample(self, key: str, folder: str, samples: int) -> np.ndarray:
-        """Returns as many waves from a folder as a compiled program may hold."""
-        pieces = self.pieces(key, folder)
-        pieces = pieces.sample(min(len(pieces), _BACKGROUND_SAMPLES // samples + 1), random_state=0)
-        waves, _ = dataset.decode(pieces, sample_rate=self.config.data.sample_rate, samples=samples)
-        return np.array(waves)

@@ -20,15 +20,21 @@ from jaxaudio.run.decisions import Decision
 from jaxaudio.run.job import Job
 from jaxaudio.storage.runs import Run
 
+# Where the likeliest class is the label, biases follow the quirks of a few groups, at a cost.
+_CLASS_BIAS_SD = 0.1
+
 
 class Outcome(NamedTuple):
-    """What is kept of one trained replica. Its logits are of each wave of the held-out clips."""
+    """What is kept of one trained replica. Its logits are of each wave of the held-out clips.
+
+    The members are the network and, if it is joined in, the ear's linear model.
+    """
 
     seed: int
     fold: int
     history: Float[np.ndarray, "epochs sides 2"]
-    test_logits: Float[np.ndarray, "test classes"]
-    validation_logits: Float[np.ndarray, "validation classes"]
+    test_logits: Float[np.ndarray, "test members classes"]
+    validation_logits: Float[np.ndarray, "validation members classes"]
     frontend_params: Any
     seconds: float
 
@@ -64,10 +70,10 @@ def _judge(job: Job, own: Outcome, of_its_seed: Sequence[Outcome]) -> Judged:
     rows, logits = _evidence(job, own, of_its_seed)
     labelled, owners, weights = task.labelled(logits, examples.owners[rows], examples.shares[rows])
     truth = job.truth[owners]
-    fitted = calibration.fit(task, labelled, truth, weights)
 
     # A run that learned from whole recordings gives a window a label just if it detects it there.
     gated = task.several or (examples.are_windows and BACKGROUND in job.classes)
+    fitted = calibration.fit(task, labelled, truth, weights, 1.0 if gated else _CLASS_BIAS_SD)
     spans_s = job.config.data.smoothing_seconds if examples.are_windows and gated else None
 
     def smoothing(seconds: float) -> tuple[int, Decision]:
@@ -102,7 +108,7 @@ def of_earlier_run(run: Run) -> tuple[Calibration, Decision]:
             is_fair = _has_only_classes_of(truth, run.truth[run.clips(name, "train")])
             parts.append((task.normalized(np.stack(own)).mean(axis=0)[is_fair], truth[is_fair]))
     logits, truth = map(np.concatenate, zip(*parts, strict=True))
-    weights = np.ones(len(truth))
+    weights, logits = np.ones(len(truth)), logits[:, None]
     fitted = calibration.fit(task, logits, truth, weights)
     cuts = _thresholds(classes, task.chances(fitted(logits)), truth, weights)
     return fitted, Decision(task, classes, cuts, gated=task.several)
@@ -110,7 +116,7 @@ def of_earlier_run(run: Run) -> tuple[Calibration, Decision]:
 
 def _evidence(
     job: Job, own: Outcome, of_its_seed: Sequence[Outcome]
-) -> tuple[Int[np.ndarray, " waves"], Float[np.ndarray, "waves classes"]]:
+) -> tuple[Int[np.ndarray, " waves"], Float[np.ndarray, "waves members classes"]]:
     """Returns rows of the job's examples, in order, and the held-out logits of each."""
     examples, fold = job.examples, job.folds[own.fold]
     sources = [(fold, fold.validation, own.validation_logits, fold.validation)]

@@ -31,6 +31,8 @@ def of(job: Job) -> dict[str, Any]:
         manifest["sounds"] = dict(zip(job.clips.label, job.clips.sounds, strict=True))
     if job.network:
         manifest["network"] = job.network
+    if job.ears:
+        manifest["ears"] = job.ears
     return manifest | machine()
 
 

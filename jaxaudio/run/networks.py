@@ -16,6 +16,7 @@ from jaxaudio import frontends, models
 from jaxaudio.dsp.spectral import WindowTooLong
 from jaxaudio.errors import UserError
 from jaxaudio.frontends.basic import Raw
+from jaxaudio.frontends.ear import Ear
 from jaxaudio.frontends.pretrained import Pretrained
 from jaxaudio.models.convnet import InputTooSmall
 from jaxaudio.models.learned import Learned
@@ -52,18 +53,28 @@ def classifier(config: FrozenConfigDict, num_classes: int) -> nn.Module:
     return _build(config, "model", num_classes=num_classes)
 
 
+def joined_ear(config: FrozenConfigDict) -> Ear | None:
+    """Returns the ear that `config.ear` joins to the network. It hears the front end's band."""
+    if not config.ear.file:
+        return None
+    keys = ("low_hz", "high_hz") if config.frontend.name in BUILT_IN["frontend"] else ()
+    band = {key: config.frontend[key] for key in keys if config.frontend.get(key)}
+    return Ear(config.data.sample_rate, config.ear.hop, file=config.ear.file, **band)
+
+
+def ear_files(config: FrozenConfigDict) -> dict[str, str]:
+    """Returns the weights of each ear that a config uses, by dotted key."""
+    own = config.frontend.get("file", Ear.file) if config.frontend.name == "ear" else ""
+    named = {"frontend.file": own, "ear.file": config.ear.file}
+    return {key: file for key, file in named.items() if file}
+
+
 def inspect_frontend(config: FrozenConfigDict, samples: int) -> tuple[tuple[int, ...], bool]:
     """Returns the shape that the front end makes of so many samples, and whether it learns."""
-    module, wave = frontend(config), jax.ShapeDtypeStruct((samples,), jnp.float32)
+    module = frontend(config)
     if isinstance(module, Pretrained):
         return module.shape(samples), False
-    try:
-        output, variables = jax.eval_shape(module.init_with_output, jax.random.PRNGKey(0), wave)
-    except ValueError as error:
-        message = f"In config.frontend ({config.frontend.name}), {error}"
-        if isinstance(error, WindowTooLong):
-            raise InputTooSmall(f"{message} Or raise config.data.clip_seconds.") from error
-        raise UserError(message) from error
+    output, variables = shape_of(module, samples, f"frontend ({config.frontend.name})")
     if variables.keys() - {"params"}:
         raise UserError(
             "A front end sees one clip, so it can keep no statistics. Put them in the model."
@@ -71,12 +82,27 @@ def inspect_frontend(config: FrozenConfigDict, samples: int) -> tuple[tuple[int,
     return output.shape, "params" in variables
 
 
+def shape_of(module: nn.Module, samples: int, section: str) -> tuple[Any, Any]:
+    """Returns the shapes of a front end's output and variables, or says what to change."""
+    wave = jax.ShapeDtypeStruct((samples,), jnp.float32)
+    try:
+        return jax.eval_shape(module.init_with_output, jax.random.PRNGKey(0), wave)
+    except UserError:
+        raise
+    except ValueError as error:
+        message = f"In config.{section}, {error}"
+        if isinstance(error, WindowTooLong):
+            raise InputTooSmall(f"{message} Or raise config.data.clip_seconds.") from error
+        raise UserError(message) from error
+
+
 def featurizer(fixed: nn.Module) -> Callable[[Any], Any]:
     """Returns a front end without weights as a function of many waves, jitted if it can be."""
-    apply = functools.partial(fixed.apply, {})
     if isinstance(fixed, Pretrained):
-        return lambda waves: np.array([*map(apply, waves)])
-    return jax.jit(jax.vmap(apply))
+        return lambda waves: np.array([fixed.apply({}, wave) for wave in waves])
+    # As constants of the program, the ear's weights would take seconds to compile.
+    variables = fixed.frozen() if isinstance(fixed, Ear) else {}
+    return functools.partial(jax.jit(jax.vmap(fixed.apply, (None, 0))), variables)
 
 
 def stages(

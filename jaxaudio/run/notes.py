@@ -1,14 +1,13 @@
 """What a user should know about how their clips were used."""
 
-import pandas as pd
 from ml_collections import FrozenConfigDict
 
-from jaxaudio.data import windows
+from jaxaudio.data import copies, windows
+from jaxaudio.data.examples import Examples
 
 
-def about(config: FrozenConfigDict, clips: pd.DataFrame) -> list[str]:
-    """Returns the notes. `clips` is a measured listing, with the digest of each clip's `sound`."""
-    seconds = config.data.clip_seconds
+def about(config: FrozenConfigDict, examples: Examples) -> list[str]:
+    clips, seconds = examples.clips, config.data.clip_seconds
     use = (
         "which are used whole, in pieces"
         if config.data.cover
@@ -29,6 +28,11 @@ def about(config: FrozenConfigDict, clips: pd.DataFrame) -> list[str]:
         for kind, found in kinds.items()
         if found.any()
     ]
+    if len(copied := copies.copied(clips, examples.corpus.originals())):
+        notes.append(
+            f"Files that are a copy or an excerpt of another, and so share its group: "
+            f"{len(copied)}, such as {copied.path.iloc[0]} and {copied.other.iloc[0]}."
+        )
     rates = clips.groupby("label").sample_rate.median()
     if rates.min() < min(rates.max(), config.data.sample_rate):
         notes.append(

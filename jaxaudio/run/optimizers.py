@@ -13,6 +13,7 @@ from ml_collections import FrozenConfigDict
 from jaxaudio.errors import UserError
 from jaxaudio.run import names
 
+EXACT = "exact"  # As `config.train.optimizer`, it solves a linear model and takes no steps.
 _ADAM_SHARE = 0.15  # Of Muon's learning rate, for the weights that it leaves to Adam.
 _LEAST_INPUTS = 32  # A layer with fewer is a first one.
 
@@ -27,7 +28,11 @@ def maker(
         last_layer: The path of the layer that makes the logits.
     """
     name, schedule = config.train.optimizer, None
-    built_in = {"adam": adam, "muon": functools.partial(muon, last_layer=last_layer)}
+    built_in: dict[str, Any] = {
+        "adam": adam,
+        "muon": functools.partial(muon, last_layer=last_layer),
+    }
+    built_in[EXACT] = lambda _: optax.set_to_zero()
     chosen: Any = built_in.get(name) or names.resolve(_in_optax(name), "train.optimizer")
     if config.train.schedule:
         schedule = names.resolve(config.train.schedule, "train.schedule")
@@ -48,7 +53,7 @@ def maker(
 
 
 def is_built_in(name: str) -> bool:
-    return _in_optax(name) != name or name == "muon"
+    return _in_optax(name) != name or name in ("muon", EXACT)
 
 
 def adam(learning_rate: Any) -> optax.GradientTransformation:

@@ -17,7 +17,7 @@ from ml_collections import ConfigDict, FrozenConfigDict
 
 from jaxaudio.augment import catalogue
 from jaxaudio.errors import UserError
-from jaxaudio.frontends import pretrained
+from jaxaudio.frontends import ear, pretrained
 from jaxaudio.run import config as configs
 from jaxaudio.run import networks, optimizers
 from jaxaudio.run.names import OBJECT, stands_for_object
@@ -64,6 +64,11 @@ def stored_config(
         config = configs.restore(manifest["config"])
         named = names(config, parts)
     trust.require(workdir, named, agreed)
+    for key, name in networks.ear_files(config).items():
+        file = ear.locate(name if name in ear.SHIPPED else str(_local_file(workdir, name, agreed)))
+        if files.digest(file) != manifest.get("ears", {}).get(key):
+            raise UserError(f"{file} is not the ear that {workdir} was trained on. Restore that.")
+        config = config if name in ear.SHIPPED else configs.change(config, {key: str(file)})
     if config.frontend.name != "pretrained":
         return config
     stored = manifest.get("network", {"file": config.frontend.get("file", "")})
@@ -113,15 +118,24 @@ def _built_in(part: str) -> Collection[str]:
     return [*networks.BUILT_IN[part], networks.AUTOENCODER]
 
 
+def _local_file(workdir: Path, name: str, agreed: Collection[str]) -> Path:
+    """Finds a file of weights that a run names: in its folder, or else where it was."""
+    if (beside := _beside(workdir, name)).is_file():
+        return beside
+    # Merely looking for a file on a Windows share would connect to it.
+    if (re.match(r"[\\/]{2}", name) and name not in agreed) or not Path(name).exists():
+        raise UserError(f"{workdir} needs the network {name}. Copy that into the run's folder.")
+    return Path(name)
+
+
+def _beside(workdir: Path, name: str) -> Path:
+    return workdir / re.split(r"[\\/]", name)[-1]
+
+
 def _network_file(workdir: Path, name: str, agreed: Collection[str]) -> Path:
     """Finds a run's network: in its folder, on this machine, or if agreed, on the hub."""
-    if (beside := workdir / re.split(r"[\\/]", name)[-1]).is_file():
-        return beside
-    if not name.startswith(pretrained.HUB):
-        # Merely looking for a file on a Windows share would connect to it.
-        if (re.match(r"[\\/]{2}", name) and name not in agreed) or not Path(name).exists():
-            raise UserError(f"{workdir} needs the network {name}. Copy that into the run's folder.")
-        return pretrained.locate(name)
+    if not name.startswith(pretrained.HUB) or _beside(workdir, name).is_file():
+        return pretrained.locate(str(_local_file(workdir, name, agreed)))
     if name in agreed:
         return pretrained.locate(name)
     if downloaded := pretrained.downloaded(name):

@@ -125,16 +125,17 @@ def expand(
     grown = [fold._replace(train=np.flatnonzero(np.isin(sources, fold.train))) for fold in folds]
     if copies:
         waves = _with_copies(waves, targets[clips.labels], copied, copies)
-    if type(frontend) is Raw:  # A second file would hold the same samples.
-        features = waves[..., None]
-    else:
-        apply = networks.featurizer(frontend)
-        shape = apply(waves[:1]).shape[1:]
-        features = _each_clip(
-            "The clips' features", len(waves), shape, lambda i: apply(waves[i : i + 1])
-        )
     labels, shares = jax.tree.map(lambda each: each[sources], (clips.labels, clips.shares))
-    return Clips(features, labels, waves if keep_waves else None, shares), grown
+    return Clips(features(frontend, waves), labels, waves if keep_waves else None, shares), grown
+
+
+def features(frontend: nn.Module, waves: np.ndarray) -> np.ndarray:
+    """Returns what a front end without weights makes of each wave."""
+    if type(frontend) is Raw:  # A second file would hold the same samples.
+        return waves[..., None]
+    apply = networks.featurizer(frontend)
+    shape = apply(waves[:1]).shape[1:]
+    return _each_clip("The clips' features", len(waves), shape, lambda i: apply(waves[i : i + 1]))
 
 
 def _with_copies(

@@ -19,7 +19,11 @@ _MOST_PADDING = (
 _ALWAYS_SANE_S = 60
 _MOST_OVERLAP = 1000
 _POINT_WINDOW_S = 1.0  # For annotations that have no length.
-_MOST_FRAMES, _MOST_WINDOW_FRAMES, _CROP_FRAMES = 448, 256, 128
+_LEAST_FRAMES = 64
+_MOST_FRAMES = 448
+_MOST_WINDOW_FRAMES = 256  # Of a window that is cut from annotations.
+_CROP_FRAMES = 128
+_SHORT_SAMPLES = 4096  # A shorter clip has fewer frames, and not a finer hop.
 _DENSE_WINDOWS, _MOST_WINDOWS = 20_000, 200_000
 _AT_CLIPS = 300  # So many get `train.updates`.
 _MOST_GROWTH = 4  # No number of clips gets more than so many times that.
@@ -44,15 +48,21 @@ def follow_data(config: FrozenConfigDict, clips: pd.DataFrame) -> tuple[FrozenCo
     _check_lengths(data, samples, clips)
 
     cut = annotated or bool(data.hop_seconds)
-    if (
-        resolved.frontend.name in networks.BUILT_IN["frontend"]
-        and resolved.frontend.get("hop", 0) is None
-    ):
+
+    def hop(least_frames: int) -> int:
         most = 256 if rate / slowness < 32_000 else 512  # Or low sounds would share one band.
-        hop = np.clip(samples / 64, 64 * slowness, most * slowness)
-        resolved.frontend.hop = int(
-            max(hop, samples / (_MOST_WINDOW_FRAMES if cut else _MOST_FRAMES))
+        usual = np.clip(
+            samples / least_frames, _SHORT_SAMPLES / least_frames * slowness, most * slowness
         )
+        return int(max(usual, samples / (_MOST_WINDOW_FRAMES if cut else _MOST_FRAMES)))
+
+    # The ear gains from more frames of a short clip, but windows are too many for that.
+    ears_hop = hop(_LEAST_FRAMES if cut else 2 * _LEAST_FRAMES)
+    frontend = resolved.frontend
+    if frontend.name in networks.BUILT_IN["frontend"] and frontend.get("hop", 0) is None:
+        frontend.hop = ears_hop if frontend.name == "ear" else hop(_LEAST_FRAMES)
+    if resolved.ear.file and resolved.ear.hop is None:
+        resolved.ear.hop = ears_hop
     if "crop" in resolved.augment and resolved.augment.crop.get("frames", 0) is None:
         # A window's label says what is in just that window, so it must be seen whole.
         resolved.augment.crop.frames = MAX_SAMPLES if cut else _CROP_FRAMES

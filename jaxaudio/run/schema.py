@@ -54,7 +54,7 @@ KEYS = {
     ),
     "data.hop_seconds": Key(float, None, _LENGTH, f"The step between windows of {_INTERVALS}"),
     "data.smoothing_seconds": Key(
-        tuple, None, Range(0, 600), "Spans to smooth windows' scores over; validation picks one"
+        tuple, None, Range(0, 600), "Spans to smooth windows' scores over; held-out clips pick one"
     ),
     "data.by_overlap": Key(
         bool, False, None, "Label a window by all that overlaps it, not only by its middle"
@@ -66,6 +66,13 @@ KEYS = {
         float, 0.0, Range(0, 0.5), "[Set aside](data.md#splits) from training; 0.2 in a study"
     ),
     "data.train_fraction": Key(float, 1.0, Range(1e-6, 1), "Of the training clips that remain"),
+    "data.clips_per_class": Key(
+        int, None, _whole(1, 10**7), "If set, the most training clips that a class keeps"
+    ),
+    "ear.file": Key(
+        str, "", None, "The weights of an [ear](ear.md) to join to the network, if any"
+    ),
+    "ear.hop": Key(int, None, _whole(4, 2**20), "That ear's step, in samples. Follows the data"),
     "augment.expand": Key(str, "", None, "[Augmentations](augmentation.md) that add copies"),
     "augment.online": Key(str, "", None, "Those that are drawn afresh in every step"),
     "augment.probability": Key(float, 0.5, Range(0, 1), "That an online one changes a clip"),
@@ -76,7 +83,13 @@ KEYS = {
     "train.batch_size": Key(int, 32, _whole(1, 65_536), "Clips in each update"),
     "train.learning_rate": Key(float, 1e-3, Range(0, 100), "The size of the optimiser's steps"),
     "train.optimizer": Key(
-        object, "adam", None, "`adam`, `muon`, or [any other](extending.md#optimisers)"
+        object,
+        "adam",
+        None,
+        "`adam`, `muon`, [`exact`](ear.md#quick), or [any other](extending.md#optimisers)",
+    ),
+    "train.penalty": Key(
+        float, 0.1, Range(1e-6, 1e4), "Of large weights, for the optimiser `exact`"
     ),
     "train.decay": Key(
         bool, False, None, "The rate rises for a tenth of training, then falls to 0"

@@ -6,21 +6,33 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import jax
 import numpy as np
 
 from jaxaudio import progress
 from jaxaudio.errors import UserError
-from jaxaudio.run.learning import Clips, Lesson
 from jaxaudio.storage import checkpoints, files, runs
 from jaxaudio.train import devices, program, turns
-from jaxaudio.train.trainer import Replica, State
+from jaxaudio.train.trainer import Data, Hyperparameters, Replica, State, Trainer
 
 Checkpoint = tuple[State, float]  # With the training time so far.
 
 _CHUNK_SECONDS = 2.0  # The most work that a kill loses, unless one epoch takes longer.
+
+
+@runtime_checkable
+class Teachable(Protocol):
+    """What to train. If `micro_batch` is over `indivisible`, it must be a dataclass's field."""
+
+    @property
+    def all_epochs(self) -> int: ...
+    @property
+    def micro_batch(self) -> int: ...
+    @property
+    def indivisible(self) -> int: ...
+    def stages(self, hyperparameters: Hyperparameters) -> Sequence[Trainer]: ...
 
 
 class Network(NamedTuple):
@@ -36,8 +48,8 @@ Callback = Callable[[Network, State], object]
 
 
 def train(
-    lesson: Lesson,
-    clips: Clips,
+    lesson: Teachable,
+    clips: Data,
     make: Callable[[Network], Replica],
     networks: Sequence[Network],
     callbacks: Sequence[Callback] = (),
@@ -88,7 +100,7 @@ def train(
                     yield network, *held.pop(network)
 
 
-def compile_to_fit(lesson: Lesson, like: Replica, clips: Clips, count: int) -> program.Program:
+def compile_to_fit(lesson: Teachable, like: Replica, clips: Data, count: int) -> program.Program:
     """Returns the lesson's program, with smaller micro-batches if that is what it takes to fit."""
     try:
         return program.build(lesson.stages, like, clips, count)
@@ -101,7 +113,7 @@ def compile_to_fit(lesson: Lesson, like: Replica, clips: Clips, count: int) -> p
             f"{room / 2**30:.1f} GiB. Lower config.data.clip_seconds or the network's size."
         )
     smaller = least * math.ceil(lesson.micro_batch * room / needed / 2 / least)
-    return compile_to_fit(dataclasses.replace(lesson, micro_batch=smaller), like, clips, count)
+    return compile_to_fit(dataclasses.replace(lesson, micro_batch=smaller), like, clips, count)  # type: ignore[type-var]
 
 
 def _checkpoint_file(network: Network) -> Path:

@@ -24,7 +24,7 @@ _CHECKSUMS = "checksums.json"
 _RESULTS = "results.csv"  # Written last, so a run is finished exactly when it exists.
 _TABLES = ("data", "splits", "history", "predictions", "results")
 _OPTIONAL_TABLES = ("filters", "baselines", "decisions")
-_ARRAYS = ("mistakes", "scores", "probe")
+_ARRAYS = ("mistakes", "scores", "probe", "prints", "ear")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +40,7 @@ class Run:
             jaxaudio 0.2 and before.
         probe: If the run has a user's own code, some `waves`, and the `logits` that they got
             from the `network` with that seed and fold's place.
+        prints: Of the files that it trained on, by their digests. Not in a study's cells.
     """
 
     manifest: dict[str, Any]
@@ -54,6 +55,7 @@ class Run:
     decisions: pd.DataFrame | None
     scores: dict[tuple[int, int], np.ndarray]
     probe: dict[str, np.ndarray]
+    prints: dict[str, np.ndarray]
 
     @property
     def sounds(self) -> dict[str, list[str]] | None:
@@ -157,9 +159,14 @@ def read(workdir: Path) -> Run:
         for name, logits in (files.read_arrays(path) if path.exists() else {}).items():
             seed, fold = name.removeprefix("seed").split("-fold")
             scores[int(seed), int(fold) - 1] = logits
-    with files.intact(workdir / "probe.safetensors") as path:
-        probe = files.read_arrays(path) if path.exists() else {}
-    return Run(manifest, mistakes=mistakes, scores=scores, probe=probe, **tables)
+    probe, prints = (read_arrays(workdir, name) for name in ("probe", "prints"))
+    return Run(manifest, mistakes=mistakes, scores=scores, probe=probe, prints=prints, **tables)
+
+
+def read_arrays(workdir: Path, name: str) -> dict[str, np.ndarray]:
+    """Returns the arrays of one of a run's files, or none if the run has no such file."""
+    with files.intact(workdir / f"{name}.safetensors") as path:
+        return files.read_arrays(path) if path.exists() else {}
 
 
 def read_table(workdir: Path, name: str) -> pd.DataFrame:

@@ -62,7 +62,7 @@ def run(
 
 def on_all_clips(best: FrozenConfigDict) -> FrozenConfigDict:
     """Returns a cell's config without the study's thinning of the training clips."""
-    return config.change(best, {"data.train_fraction": 1.0})
+    return config.change(best, {"data.train_fraction": 1.0, "data.clips_per_class": None})
 
 
 def _groups(plan: Plan) -> list[list[int]]:

@@ -131,6 +131,8 @@ class Setting:
             "frontend": own["frontend"],
             "model": own["model"],
             "data.cover": own["data"]["cover"],
+            "ear.file": own["ear"]["file"],
+            "ear.hop": None,
         }
         # What followed the data for the base config must do so again, by this recipe's own rules.
         if self.clip_seconds is None:

@@ -29,7 +29,7 @@ def run(tmp_path_factory):
     (home / "clips.csv").write_text("\n".join(["path,label", *rows]))
     keys = {"num_seeds": 1, "data.num_folds": 2, "train.epochs": 40, "model.depth": 2}
     options = [f"--config.{key}={value}" for key, value in keys.items()]
-    assert jaxaudio("train", home, *options, "--workdir", home / "run") == 0
+    assert jaxaudio("train", home, "--config=scratch", *options, "--workdir", home / "run") == 0
     return home / "run"
 
 

@@ -48,7 +48,12 @@ def marked(tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(tmp_path_factory, marked):
     workdir = tmp_path_factory.mktemp("run")
-    small = ["--config.num_seeds=1", "--config.model.depth=2", "--config.train.epochs=100"]
+    small = [
+        "--config=scratch",
+        "--config.num_seeds=1",
+        "--config.model.depth=2",
+        "--config.train.epochs=100",
+    ]
     assert jaxaudio("train", marked, *small, "--workdir", workdir) == 0
     return workdir
 

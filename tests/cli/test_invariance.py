@@ -14,6 +14,7 @@ pytestmark = pytest.mark.slow
 
 OPTIONS = {
     "num_seeds": 1,
+    "ear.file": "",
     "data.num_folds": 3,
     "data.validation_fraction": 0.5,
     "data.clip_seconds": 0.1,

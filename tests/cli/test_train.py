@@ -51,7 +51,9 @@ def test_the_stored_weights_give_the_stored_predictions(finished, tones):
         params.setdefault(name.split("/")[0], {})[name.split("/")[1]] = jnp.asarray(array)
     rows = pd.read_csv(finished / "predictions.csv").query("seed == 1 and fold == 3")
     waves = np.stack([soundfile.read(tones / path, dtype="float32")[0] for path in rows.path])
-    odds = np.exp(ConvNet(2, depth=2).apply({"params": params}, jnp.asarray(waves[..., None])))
+    logits = np.array(ConvNet(2, depth=2).apply({"params": params}, jnp.asarray(waves[..., None])))
+    rule = pd.read_csv(finished / "decisions.csv").query("seed == 1 and fold == 3")
+    odds = np.exp(rule.scale.to_numpy() * logits + rule.bias.to_numpy())
     assert np.array(["high", "low"])[odds.argmax(1)].tolist() == rows.predicted.tolist()
     np.testing.assert_allclose(odds.max(1) / odds.sum(1), rows.confidence, atol=1e-5)
 
@@ -163,7 +165,7 @@ def test_the_synthetic_calls_need_training(tmp_path):
     scores = []
     for rate, epochs in [(0, 1), (0.02, 30)]:
         keys = {"num_seeds": 1, "data.num_folds": 2, "model.filters": 8, "model.width": 32}
-        keys |= {"train.epochs": epochs, "train.learning_rate": rate}
+        keys |= {"ear.file": "", "train.epochs": epochs, "train.learning_rate": rate}
         options = [f"--config.{key}={value}" for key, value in keys.items()]
         jaxaudio("train", "synthetic-calls", *options, "--workdir", tmp_path / str(rate))
         scores.append(pd.read_csv(tmp_path / str(rate) / "results.csv").accuracy.mean())

@@ -31,15 +31,15 @@ def test_calibration_finds_the_true_chances_of_an_overconfident_network(task):
     z = 2 * rng.standard_normal((20_000, 3))
     chances = expit(z) if task.several else softmax(z, axis=1)
     truth = rng.random(z.shape) < chances if task.several else rng.multinomial(1, chances) > 0
-    logits = 3 * z + [2, 0, -1]
+    logits = (3 * z + [2, 0, -1])[:, None]
     fitted = calibration.fit(task, logits, truth, np.ones(len(z)))
     np.testing.assert_allclose(task.chances(fitted(logits)), chances, atol=0.03)
 
 
 def test_a_few_right_answers_do_not_make_it_certain():
     truth = np.eye(2, dtype=bool)[[0, 1] * 4]
-    fitted = calibration.fit(ONE, 9.0 * truth, truth, np.ones(8))
-    assert ONE.chances(fitted(9.0 * truth)).max() == pytest.approx(0.9, abs=0.01)
+    fitted = calibration.fit(ONE, 9.0 * truth[:, None], truth, np.ones(8))
+    assert ONE.chances(fitted(9.0 * truth[:, None])).max() == pytest.approx(0.9, abs=0.01)
 
 
 def test_the_threshold_has_the_best_f1():

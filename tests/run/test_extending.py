@@ -24,7 +24,7 @@ from tests.cli.commands import jaxaudio, process
 pytestmark = pytest.mark.slow
 
 MANUAL = (Path(__file__).parents[2] / "docs/extending.md").read_text("utf-8")
-SMALL = {"num_seeds": 1, "data.num_folds": 2, "train.epochs": 3}
+SMALL = {"ear.file": "", "num_seeds": 1, "data.num_folds": 2, "train.epochs": 3}
 
 
 class Normed(nn.Module):

@@ -16,6 +16,7 @@ RATE, PITCHES = 8000, {"high": 2500, "low": 600}
 # Too small and too brief to be always right, so that the rule matters.
 TINY = {
     "num_seeds": 1,
+    "ear.file": "",
     "data.num_folds": 3,
     "data.clip_seconds": 0.1,
     "model": {"name": "linear", "dropout": 0.0},
@@ -62,8 +63,11 @@ KINDS = {
 def test_results_are_what_the_stored_classifier_answers_on_the_same_clips(kind, tmp_path):
     (data := tmp_path / "data").mkdir()
     KINDS[kind](data)
-    smoothed = {"data.hop_seconds": 0.1, "data.smoothing_seconds": (0.35,)}
-    api.train(data, tmp_path / "run", overrides=TINY | (smoothed if kind == "windows" else {}))
+    own = {
+        "several labels": {"ear.file": "ear1"},
+        "windows": {"data.hop_seconds": 0.1, "data.smoothing_seconds": (0.35,)},
+    }
+    api.train(data, tmp_path / "run", overrides=TINY | own.get(kind, {}))
     model = api.load_run(tmp_path / "run", networks=1)
     reported = model.run.predictions.query("fold == '1'")
 
@@ -91,6 +95,7 @@ def test_a_networks_rule_uses_neither_its_test_clips_nor_those_that_thinning_lef
     ready = job.prepare(config.load("default", overrides), api.load_data(tmp_path))
     first, owners = ready.folds[0], ready.examples.owners
     logits = np.random.default_rng(0).standard_normal((len(owners), 2)) + ready.truth[owners]
+    logits = logits[:, None]
 
     def rule(logits):
         sides = [
@@ -99,9 +104,13 @@ def test_a_networks_rule_uses_neither_its_test_clips_nor_those_that_thinning_lef
         history = np.zeros((1, 3, 2))
         outcomes = [judging.Outcome(0, n, history, *own, None, 0.0) for n, own in enumerate(sides)]
         judged = judging.judge_all(ready, outcomes)[0]
-        return [judged.calibration.scale, *judged.calibration.biases, *judged.decision.thresholds]
+        return [
+            judged.calibration.scales[0],
+            *judged.calibration.biases,
+            *judged.decision.thresholds,
+        ]
 
-    is_its_own = np.isin(owners, [*first.train, *first.validation])[:, None]
+    is_its_own = np.isin(owners, [*first.train, *first.validation])[:, None, None]
     assert rule(np.where(is_its_own, logits, -logits)) == rule(logits) != rule(-logits)
 
 

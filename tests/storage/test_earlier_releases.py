@@ -103,7 +103,7 @@ def test_a_stored_default_run_still_gives_its_own_held_out_logits(name, tmp_path
     model = api.load_run(STORED / name, networks=1)
     tones, tested = write_tones(tmp_path), model.run.data.path[model.run.clips("1", "test")]
     waves = np.stack([stream.window(model, tones / path, 0.0) for path in tested])
-    (scale,), (biases,) = model.weights.calibration
+    ((scale,),), (biases,) = model.weights.calibration
     want = scale * log_softmax(model.run.scores[0, 0], 1) + biases
     np.testing.assert_allclose(model.logits(waves), want, atol=2e-3 * max(scale, 1))
 

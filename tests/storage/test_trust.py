@@ -38,7 +38,7 @@ FLOOR = 1e-6
 def roughness(x):
     return jnp.log(jnp.diff(x, axis=1).var(axis=1) + FLOOR)
 """
-SMALL = {"num_seeds": 1, "data.num_folds": 2, "train.epochs": 2}
+SMALL = {"ear.file": "", "num_seeds": 1, "data.num_folds": 2, "train.epochs": 2}
 
 
 @pytest.fixture(autouse=True)
