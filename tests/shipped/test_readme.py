@@ -36,4 +36,4 @@ def test_the_readmes_commands_run_in_order_as_written(tones, tmp_path, monkeypat
     for words in found:
         assert jaxaudio(*words, *(SMALLEST if words[0] in ("train", "study") else [])) == 0, words
     assert len(pd.read_csv("detections.csv")) == 10
-    assert len(list(tmp_path.glob("runs/*/report.html"))) == 3
+    assert len(list(tmp_path.glob("runs/*/report.html"))) == 4

@@ -108,14 +108,22 @@ def test_a_stored_default_run_still_gives_its_own_held_out_logits(name, tmp_path
     np.testing.assert_allclose(model.logits(waves), want, atol=2e-3 * max(scale, 1))
 
 
-@pytest.mark.parametrize("name", ["v2", "v2-default"])
-def test_a_version_2_folder_opens(name, tmp_path, capsys):
+def test_a_stored_run_with_the_ear_still_gives_its_own_held_out_logits(tmp_path, write_tones):
+    model = api.load_run(STORED / "v3-default", networks=1)
+    tones, tested = write_tones(tmp_path), model.run.data.path[model.run.clips("1", "test")]
+    waves = np.stack([stream.window(model, tones / path, 0.0) for path in tested])
+    np.testing.assert_allclose(model.logits(waves), model.run.scores[0, 0], atol=5e-3)
+    assert "these scores are too high" in api.evaluate(model, tones).notes[-1]
+
+
+@pytest.mark.parametrize("name", ["v2", "v2-default", "v3", "v3-default"])
+def test_a_later_folder_opens(name, tmp_path, capsys):
     folder = shutil.copytree(STORED / name, tmp_path / name)
     assert jaxaudio("report", folder) == 0
     assert f"{pd.read_csv(folder / 'results.csv').accuracy.mean():.3f}" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize("version", ["v1", "v2", "v3"])
 def test_a_stored_table_of_detections_keeps_its_rows_when_a_card_is_added(
     version, tmp_path, write_tones
 ):
