@@ -6,6 +6,7 @@ import importlib
 import math
 import pkgutil
 import queue
+import threading
 import warnings
 from collections.abc import Callable
 from pathlib import Path
@@ -22,6 +23,7 @@ from jaxaudio.errors import UserError
 
 HUB = "hf://"
 _SUFFIXES = (".onnx", ".tflite")
+_OPENING = threading.Lock()  # Or threads that begin together would each load the network.
 Network = Callable[[np.ndarray], np.ndarray]
 
 
@@ -80,7 +82,8 @@ class Pretrained(nn.Module):
                 f"Cannot find config.frontend.prepare: {error}. Check its name."
             ) from error
         changed = path.stat().st_ctime_ns, path.stat().st_mtime_ns
-        return _open(path, changed, self.output, prepare, round(self.seconds * self.rate))
+        with _OPENING:
+            return _open(path, changed, self.output, prepare, round(self.seconds * self.rate))
 
 
 def locate(file: str) -> Path:

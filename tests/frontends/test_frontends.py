@@ -25,7 +25,7 @@ def test_silence_gives_zeros():
     np.testing.assert_array_equal(Mel(48_000).apply({}, 0 * WAVE), 0)
 
 
-TESTED_ELSEWHERE = ("taps", "magnitudes", "pretrained")
+TESTED_ELSEWHERE = ("ear", "taps", "magnitudes", "pretrained")
 
 
 def recipe(name, **options):

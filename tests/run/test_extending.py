@@ -12,6 +12,7 @@ import numpy as np
 import optax
 import pandas as pd
 import pytest
+from scipy.special import log_softmax
 from tensorboardX.proto.event_pb2 import Event
 
 from jaxaudio import api
@@ -92,7 +93,9 @@ def test_objects_from_a_notebook_are_the_ones_that_train(tones, tmp_path):
     np.testing.assert_allclose(variables["batch_stats"]["norm"]["mean"], [mean], rtol=1e-5)
     tested = waves[model.run.clips("1", "test")][..., None]
     logits = Normed(2).apply(variables, tested, train=False)
-    np.testing.assert_allclose(logits, model.run.scores[0, 0], atol=1e-5)
+    rule = model.run.decisions.query("fold == '1'")
+    want = rule.scale.to_numpy() * log_softmax(logits, axis=1) + rule.bias.to_numpy()
+    np.testing.assert_allclose(model.run.scores[0, 0], want, rtol=1e-4, atol=1e-4)
 
     recipe.train.callbacks = ""
     api.train(tones, tmp_path, recipe, SMALL)  # It is the same run.
