@@ -16,6 +16,7 @@ from jaxtyping import Float, Int
 
 from jaxaudio import parallel
 from jaxaudio.data import audio, channels, measuring
+from jaxaudio.dsp import spectral
 from jaxaudio.errors import UserError
 from jaxaudio.storage import cache, files
 
@@ -24,7 +25,7 @@ Print = Int[np.ndarray, " _"]
 BINS = 128
 _RATE = 8000
 _HOP = 64
-_WINDOW = np.hanning(2 * BINS + 1)[:-1].astype(np.float32)
+_WINDOW = spectral.hann(2 * BINS)
 _USABLE = 0.44  # Of a sample rate. Resamplers and codecs differ on what lies above.
 _LOWEST_BIN = 2  # Those below hold a recorder's offset.
 _REACH = (4, 3)  # A peak is the highest within so many frames and bins.
@@ -74,10 +75,7 @@ def of_wave(parts: Iterable[Float[np.ndarray, " _"]], sample_rate: int, samples:
 
 
 def _nearby(pick: np.ufunc, values: np.ndarray, reach: int) -> np.ndarray:
-    """Returns the greatest or least value within so many rows.
-
-    SciPy's filters give the same, but take ten times as long for so short a reach.
-    """
+    """Returns the greatest or least value within so many rows."""
     picked = values.copy(order="K")
     for distance in range(1, reach + 1):
         pick(picked[distance:], values[:-distance], out=picked[distance:])

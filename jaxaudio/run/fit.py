@@ -84,11 +84,10 @@ def _train(jobs: Mapping[Path, Job], is_standalone: bool) -> None:
 
 def _inputs(job: Job) -> tuple[Clips, list[Fold]]:
     assert job.lesson.targets is not None
-    examples = job.examples
     return plan.expand(
         job.fixed,
-        Clips(None, job.labels[examples.owners], examples.waves, examples.shares),
-        [Fold(fold.name, *map(examples.of, fold[1:])) for fold in job.folds],
+        job.as_clips(),
+        job.wave_folds,
         job.copies,
         targets=job.lesson.targets,
         keep_waves=augmentation.needs_waves(job.config),
@@ -99,7 +98,7 @@ def _outcome(
     job: Job, network: Network, state: State, seconds: float, ears: Sequence[solving.Solved]
 ) -> Outcome:
     def members(side: str) -> np.ndarray:
-        waves = job.examples.of(getattr(job.folds[network.fold], side))
+        waves = getattr(job.wave_folds[network.fold], side)
         own = getattr(state, f"{side}_logits")[: len(waves)]  # Without the padding.
         return np.stack([own, getattr(ears[network.fold], side)] if ears else [own], axis=1)
 

@@ -34,7 +34,7 @@ from jaxaudio.run import (
     rules,
 )
 from jaxaudio.run.config import change
-from jaxaudio.run.learning import Lesson
+from jaxaudio.run.learning import Clips, Lesson
 from jaxaudio.run.other_audio import OtherAudio
 from jaxaudio.storage import code, files
 
@@ -88,6 +88,16 @@ class Job:
     def truth(self) -> Bool[np.ndarray, "clips classes"]:
         assert self.lesson.targets is not None
         return self.lesson.targets[self.labels] > 0
+
+    @functools.cached_property
+    def wave_folds(self) -> list[splits.Fold]:
+        """The folds as rows of `examples`, and not of `clips`."""
+        return [splits.Fold(fold.name, *map(self.examples.of, fold[1:])) for fold in self.folds]
+
+    def as_clips(self) -> Clips:
+        """Returns the examples as training takes them, but with no features yet."""
+        examples = self.examples
+        return Clips(None, self.labels[examples.owners], examples.waves, examples.shares)
 
     def unlabelled(self, fold: splits.Fold) -> Int[np.ndarray, " _"]:
         """Returns the waves that a fold may hear unlabelled: all but its held-out groups'."""

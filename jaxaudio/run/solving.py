@@ -63,11 +63,9 @@ def with_the_ear(job: Job) -> list[Solved]:
     """Returns each fold's linear model of what the ear hears, if the config joins that in."""
     if not (ear := networks.joined_ear(job.config)):
         return []
-    examples = job.examples
-    features = plan.features(ear, examples.waves[: len(examples.of(np.arange(len(job.clips))))])
-    clips = Clips(features, job.labels[examples.owners], None, examples.shares)
-    folds = [Fold(fold.name, *map(examples.of, fold[1:])) for fold in job.folds]
-    return [_solved(job, clips, fold, _EAR_BALANCE, _EAR_PENALTY) for fold in folds]
+    clips, labelled = job.as_clips(), len(job.examples.of(np.arange(len(job.clips))))
+    clips = clips._replace(features=plan.features(ear, clips.waves[:labelled]))
+    return [_solved(job, clips, fold, _EAR_BALANCE, _EAR_PENALTY) for fold in job.wave_folds]
 
 
 def _solved(job: Job, clips: Clips, fold: Fold, balance: float, penalty: float) -> Solved:

@@ -155,8 +155,8 @@ def read(workdir: Path) -> Run:
     with files.intact(workdir / "mistakes.safetensors") as path:
         mistakes = {int(clip): wave for clip, wave in files.read_arrays(path).items()}
     scores = {}
-    with files.intact(workdir / "scores.safetensors") as path:
-        for name, logits in (files.read_arrays(path) if path.exists() else {}).items():
+    with files.intact(workdir / "scores.safetensors"):
+        for name, logits in read_arrays(workdir, "scores").items():
             seed, fold = name.removeprefix("seed").split("-fold")
             scores[int(seed), int(fold) - 1] = logits
     probe, prints = (read_arrays(workdir, name) for name in ("probe", "prints"))

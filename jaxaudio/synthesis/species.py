@@ -84,7 +84,6 @@ _GROUP_OF = np.repeat(
 _VARIETY_SD = 0.7  # Of the logarithm of a group's spread, from one species to another.
 _MOST_SPREAD = 0.9
 _CHANGED_SHARE = (0.1, 0.6)  # Of the groups, in a related species.
-_VARIETY = 1.0
 
 
 class Species(NamedTuple):
@@ -115,7 +114,7 @@ def imagine(key: PRNGKeyArray) -> Species:
     """Returns a new species. Some always sound alike, and others vary widely in some ways."""
     draw = Draws(key, 1 + len(GROUPS) + len(_SPREADS))
     varieties = draw.normal(1 + len(GROUPS))
-    variety = _VARIETY * jnp.exp(_VARIETY_SD * (varieties[0] + varieties[1:][_GROUP_OF]) / 2**0.5)
+    variety = jnp.exp(_VARIETY_SD * (varieties[0] + varieties[1:][_GROUP_OF]) / 2**0.5)
     spreads = jnp.minimum(_SPREADS * variety, _MOST_SPREAD)
     return Species(draw.normal(len(_SPREADS)), spreads)
 

@@ -91,7 +91,7 @@ def _harmonics(phase: Wave, cycles: Wave, ratio: Float[Array, ""]) -> Wave:
 
 
 def _sine(turns: Wave) -> Wave:
-    """Returns sin(2π turns) by Taylor's series, which on a CPU is ten times as fast as jnp.sin."""
+    """Returns sin(2π turns) by Taylor's series, which on a CPU is faster than jnp.sin."""
     halves = jnp.round(2 * turns)
     x = np.pi * (2 * turns - halves)
     series = x * jnp.polyval(_SINE_TERMS, x * x)
