@@ -1,4 +1,4 @@
-"""The best recipe that we found: `scratch`'s network, joined with the built-in ear (docs/ear.md).
+"""The best recipe that we found: `scratch`'s network, the built-in ear, and a detector.
 
 jaxaudio train DATA --workdir=DIR
 """
@@ -11,4 +11,5 @@ from jaxaudio.configs import scratch
 def get_config() -> ConfigDict:
     config = scratch.get_config()
     config.ear.file = "ear1"
+    config.detector.ear = "ear1"
     return config

@@ -16,42 +16,56 @@ from ml_collections import ConfigDict, FrozenConfigDict
 from jaxaudio.data import audio, inventory, lookup, measuring, paths
 from jaxaudio.data.dataset import Corpus
 from jaxaudio.errors import UserError
-from jaxaudio.predict import batch, detect, embedding, evaluation, formats, stream
+from jaxaudio.predict import batch, detect, embedding, evaluation, formats, searching, stream
 from jaxaudio.predict import saliency as masking
-from jaxaudio.report import page, summary
-from jaxaudio.run import classifier, fit, job, listener, process
+from jaxaudio.report import page
+from jaxaudio.run import classifier, listener, process, whole
 from jaxaudio.run import config as configs
-from jaxaudio.run.classifier import Classifier
+from jaxaudio.run.model import Model
 from jaxaudio.storage import claims, files, studies
 from jaxaudio.studies import Setting, Study, catalogue, conduct, findings
 
-__all__ = ["embed", "evaluate", "load_data", "load_run", "predict", "saliency", "study", "train"]
+__all__ = [
+    "embed",
+    "evaluate",
+    "load_data",
+    "load_run",
+    "predict",
+    "saliency",
+    "search",
+    "study",
+    "train",
+]
 
 Where = str | os.PathLike[str]
 Recordings = Where | Iterable[Where]
 
 
 def load_data(
-    data: Where | None = None, source: Where | None = None, read_as: str | None = None
+    data: Recordings | None = None, source: Where | None = None, read_as: str | None = None
 ) -> Corpus:
     """Returns any DATA that the commands take. It has a data frame of `clips`, and `notes`."""
-    folder, copy = (None if path is None else Path(path) for path in (data, source))
-    return Corpus(lookup.listing(folder, copy, read_as))
+    copy = None if source is None else Path(source)
+    return Corpus(lookup.listings(_paths([] if data is None else data), copy, read_as))
 
 
 def train(
-    data: Corpus | Where,
+    data: Corpus | Recordings,
     workdir: Where,
     config: str | ConfigDict = "default",
     overrides: Mapping[str, Any] | None = None,
-) -> Classifier:
+    background: Recordings = (),
+) -> Model:
     """Does what `jaxaudio train` does, report included, and returns the trained run.
 
     `overrides` are by dotted key. Both they and the config may hold objects (docs/extending.md).
     """
     process.set_up()
-    run = fit.fit(job.prepare(configs.load(config, overrides), _corpus(data)), Path(workdir))
-    files.write(Path(workdir, claims.REPORT), page.run(run, summary.summarize(run)).encode())
+    recipe, others = configs.load(config, overrides), _paths(background)
+    if not isinstance(data, Corpus):
+        data = Corpus(lookup.listings(_paths(data), loose=bool(others)))
+    whole.train(recipe, data, Path(workdir), others)
+    files.write(Path(workdir, claims.REPORT), page.run(Path(workdir))[0].encode())
     return load_run(workdir)
 
 
@@ -78,9 +92,7 @@ def study(
     return own, conduct.on_all_clips(best.config) if best and best.config else None
 
 
-def load_run(
-    workdir: Where, networks: int | None = None, trust: Iterable[str] | str = ()
-) -> Classifier:
+def load_run(workdir: Where, networks: int | None = None, trust: Iterable[str] | str = ()) -> Model:
     """Opens a finished run. Its `run` has the tables `results`, `history` and the others.
 
     `trust` is as the commands' --trust.
@@ -89,9 +101,10 @@ def load_run(
     return classifier.load(Path(workdir), networks, [trust] if isinstance(trust, str) else [*trust])
 
 
-def predict(model: Classifier, recordings: Recordings, **options: Any) -> pd.DataFrame:
+def predict(model: Model, recordings: Recordings, **options: Any) -> pd.DataFrame:
     """Returns the rows of `jaxaudio predict`. `options` are the fields of `detect.Options`."""
     chosen = detect.Options(**options)
+    model = model.answering(chosen.rows)
 
     def rows(file: Path, sound: audio.Sound) -> pd.DataFrame:
         found = np.concatenate([*detect.rows(model, sound, chosen)])
@@ -101,8 +114,21 @@ def predict(model: Classifier, recordings: Recordings, **options: Any) -> pd.Dat
     return _each(model, _paths(recordings), rows)
 
 
+def search(
+    examples: Corpus | Where, recordings: Recordings, channel: int | None = None, seed: int = 0
+) -> pd.DataFrame:
+    """Returns the rows of `jaxaudio search`, best first."""
+    process.set_up()
+    if not isinstance(examples, Corpus):
+        examples = Corpus(lookup.listings([Path(examples)], loose=True))
+    found = searching.search(examples, _paths(recordings), channel, seed)
+    for note in found.notes + [f"{own.path} {own.problem}" for own in found.skipped]:
+        warnings.warn(note, stacklevel=2)
+    return found.rows
+
+
 def embed(
-    model: Classifier | Recordings | None = None,
+    model: Model | Recordings | None = None,
     recordings: Recordings | None = None,
     hop_s: float | None = None,
     channel: int | None = None,
@@ -115,14 +141,14 @@ def embed(
     `embed(recordings)` uses the built-in ear, as `quick` with these `overrides` would, and can give
     a vector `per_frame`. `embed(run, recordings)` gives what its first network's last layer takes.
     """
-    if recordings is None and not isinstance(model, Classifier):
+    if recordings is None and not isinstance(model, Model):
         model, recordings = None, model
-    if recordings is None or not (model is None or isinstance(model, Classifier)):
+    if recordings is None or not (model is None or isinstance(model, Model)):
         raise UserError("Give embed some recordings, or a run and some recordings.")
     if model and (per_frame or overrides):
         raise UserError("per_frame and overrides are for the built-in ear. Leave out the run.")
     given = _paths(recordings)
-    own: Classifier | listener.Embedder
+    own: Model | listener.Embedder
     if model is None:
         process.set_up()
         changes = {**(overrides or {}), "frontend.per_frame": per_frame}
@@ -138,14 +164,14 @@ def embed(
 
 
 def evaluate(
-    model: Classifier, data: Corpus | Where, channel: int | None = None
+    model: Model, data: Corpus | Where, channel: int | None = None, precision: float | None = None
 ) -> evaluation.Evaluation:
     """Scores a run on other labelled data, as `jaxaudio evaluate` does."""
-    return evaluation.evaluate(model, _corpus(data), channel)
+    return evaluation.evaluate(model, _corpus(data), channel, precision)
 
 
 def saliency(
-    model: Classifier,
+    model: Model,
     recording: Where,
     start_s: float = 0.0,
     label: str | None = None,
@@ -168,14 +194,14 @@ def _paths(recordings: Recordings) -> list[Path]:
 
 
 def _each(
-    model: Classifier | None, given: list[Path], rows: Callable[[Path, audio.Sound], pd.DataFrame]
+    model: Model | None, given: list[Path], rows: Callable[[Path, audio.Sound], pd.DataFrame]
 ) -> pd.DataFrame:
     found, left_out = inventory.recordings(given)
     tables, notes = [], left_out.sentences()
     for file in found:
         with audio.naming(file), audio.opened(file) as sound:
             tables.append(rows(file, sound))
-            notes += [f"{file} {remark}" for remark in batch.remarks(model, sound)]
+            notes += [f"{file} {remark}" for remark in batch.remarks(model, sound, sound.header())]
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return pd.concat(tables, ignore_index=True)

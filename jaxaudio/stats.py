@@ -44,7 +44,9 @@ def estimate(predictions: pd.DataFrame, *, is_random: bool = True) -> dict[str, 
     estimates = {}
     for metric, draws in zip(METRICS, found.draws, strict=True):
         mean, margin = found.by_seed[metric].mean(), _margin(draws.var(axis=1), found.freedom)
-        estimates[metric] = Estimate(mean, *_interval(mean, margin, clips), found.by_seed[metric])
+        estimates[metric] = Estimate(
+            mean, *share_interval(mean, margin, clips), found.by_seed[metric]
+        )
     return estimates
 
 
@@ -144,7 +146,7 @@ def _p(distance: float, variances: np.ndarray, freedom: np.ndarray) -> float:
     return optimize.brentq(lambda level: _margin(variances, freedom, level) - distance, _TINY, 1.0)
 
 
-def _interval(mean: float, margin: float, clips: int) -> tuple[float, float]:
+def share_interval(mean: float, margin: float, clips: float) -> tuple[float, float]:
     """Returns the mean and its margin, widened where a score near 0 or 1 has too small a spread."""
     if np.isnan(margin):
         return np.nan, np.nan

@@ -44,11 +44,9 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
         )
 
     def takes_data(
-        command: argparse.ArgumentParser, meaning: str = _DATA_HELP, required: bool = False
+        command: argparse.ArgumentParser, meaning: str = _DATA_HELP, count: str | None = "?"
     ) -> None:
-        command.add_argument(
-            "data", nargs=None if required else "?", type=Path, metavar="DATA", help=meaning
-        )
+        command.add_argument("data", nargs=count, type=Path, metavar="DATA", help=meaning)  # type: ignore[arg-type]
         command.add_argument(
             "--source", type=Path, metavar="DIR", help="your own copy of the named data set"
         )
@@ -78,7 +76,15 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
             command.add_argument(flag, dest=flag, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
 
     train = command("train", "Train many seeds on leak-free splits, and report.", _CONFIG_HELP)
-    takes_data(train)
+    takes_data(train, f"one or more of these: {_DATA_HELP}", count="*")
+    train.add_argument(
+        "--background",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="AUDIO",
+        help="unlabelled recordings from your own sites, for the detector; they may hold a few calls",
+    )
     takes_config(train, "default")
     train.add_argument("--workdir", required=True, type=Path, metavar="DIR", help="where to write")
 
@@ -153,7 +159,7 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
         choices=["windows", "detections", "events"],
         default="windows",
         help="each window's best label (the default); each class that reaches its threshold in a "
-        "window; or runs of those, joined",
+        "window; or each event, with its own start and end",
     )
     predict.add_argument("--hop", type=float, metavar="S", help="seconds between windows")
     predict.add_argument("--threshold", type=float, metavar="P", help="one for all classes")
@@ -161,10 +167,24 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
         "--gap", type=float, default=0.0, metavar="S", help="join events that are this close"
     )
 
+    search = command("search", "Rank the events in recordings by how like some examples they are.")
+    search.add_argument(
+        "examples", type=Path, metavar="EXAMPLES", help="a clip, a folder of clips, or any DATA"
+    )
+    search.add_argument("audio", nargs="+", type=Path, metavar="AUDIO", help="files or folders")
+    writes(search, "the table")
+    search.add_argument("--channel", type=int, metavar="N", help="listen to only this one")
+    search.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+
     evaluate = command("evaluate", "Score a trained run on new labelled audio.")
     takes_run(evaluate)
-    takes_data(evaluate, "labelled clips or annotated recordings, as for train", required=True)
+    takes_data(evaluate, "labelled clips or annotated recordings, as for train", count=None)
     writes(evaluate, "a table of each clip's prediction", required=False)
+
+    for scoring in (predict, evaluate):
+        scoring.add_argument(
+            "--precision", type=float, metavar="P", help="set a detector's thresholds for this"
+        )
 
     saliency = command("saliency", "Show which times and frequencies a prediction rests on.")
     takes_run(saliency)
@@ -204,6 +224,8 @@ def parse(argv: list[str]) -> argparse.Namespace:
     unknown = flags.FLAGS([argv[0], quiet, *rest], known_only=True)[1:]
     if unknown and getattr(args, "data", "") is None and not unknown[0].startswith("-"):
         args.data = Path(unknown.pop(0))  # argparse misses an optional argument after an option.
+    while unknown and args.command == "train" and not unknown[0].startswith("-"):
+        args.data = [*args.data, Path(unknown.pop(0))]
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     args.overrides = {k.removeprefix(_OVERRIDE): v for k, v in vars(args).items() if k in overrides}

@@ -11,6 +11,7 @@ from jaxaudio.errors import UserError
 from jaxaudio.predict import batch, detect, formats, output
 from jaxaudio.report import review
 from jaxaudio.run import classifier, process
+from jaxaudio.run.model import Model
 from jaxaudio.storage import files
 from jaxaudio.storage.detections import Record
 
@@ -19,7 +20,9 @@ _MOST_LISTED = 10
 
 def main(args: argparse.Namespace) -> int:
     process.set_up()
-    options = detect.Options(args.rows, args.hop, args.threshold, args.gap, args.channel)
+    options = detect.Options(
+        args.rows, args.hop, args.threshold, args.gap, args.channel, args.precision
+    )
     (recordings, left_out), target = inventory.recordings(args.audio), args.output.resolve()
     page, listed = output.beside(target, "review.html"), output.beside(target, "problems.csv")
     tables = [target]
@@ -28,8 +31,9 @@ def main(args: argparse.Namespace) -> int:
             raise UserError("Audacity needs a file for each recording. Give --output a folder.")
         tables = formats.label_files(target, [file.resolve() for file in recordings])
     output.check(target, [*tables, page, listed])
-    model = classifier.load(args.workdir, args.networks, args.trust)
-    model.channel(args.channel)  # A bad one should not wait for the audio.
+    model = classifier.load(args.workdir, args.networks, args.trust).answering(options.rows)
+    model.channel(args.channel)  # A bad one should not wait for the audio, nor a bad precision.
+    options.decision(model)
 
     with output.claim(target, model, options, args.format, recordings) as record:
         closed = batch.unreadable_folders(left_out)
@@ -64,7 +68,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _write_tables(
-    form: str, target: Path, record: Record, model: classifier.Classifier, options: detect.Options
+    form: str, target: Path, record: Record, model: Model, options: detect.Options
 ) -> None:
     batch.check_whole(record)
     frontend, nyquist_hz = model.config.frontend, model.config.data.sample_rate / 2

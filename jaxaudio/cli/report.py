@@ -4,23 +4,18 @@ import argparse
 from pathlib import Path
 
 from jaxaudio.music import run as autoencoder
-from jaxaudio.report import answer, music, page, summary
+from jaxaudio.report import answer, music, page
 from jaxaudio.storage import claims, files, runs, studies
 
 
 def main(args: argparse.Namespace) -> int:
     if (args.workdir / claims.STUDY).exists():
         publish_studies(args.workdir)
-    elif runs.holds_classifier(args.workdir):
-        publish_run(runs.read(args.workdir), args.workdir)
-    else:
+    elif runs.holds_autoencoder(args.workdir):
         publish_autoencoder(autoencoder.load(args.workdir, args.trust), args.workdir)
+    else:
+        publish(args.workdir, *page.run(args.workdir))
     return 0
-
-
-def publish_run(run: runs.Run, workdir: Path) -> None:
-    found = summary.summarize(run)
-    publish(workdir, page.run(run, found), summary.text(run, found))
 
 
 def publish_autoencoder(trained: autoencoder.Trained, workdir: Path) -> None:

@@ -8,7 +8,9 @@ from jaxaudio.data import dataset, lookup
 from jaxaudio.errors import UserError
 from jaxaudio.music import examples
 from jaxaudio.music import run as autoencoder
-from jaxaudio.run import config, fit, job, process
+from jaxaudio.report import page
+from jaxaudio.storage import runs
+from jaxaudio.run import config, process, whole
 from jaxaudio.run.networks import AUTOENCODER
 
 
@@ -16,14 +18,17 @@ def main(args: argparse.Namespace) -> int:
     process.set_up()
     recipe = config.load(args.config, args.overrides)
     if recipe.model.name == AUTOENCODER:
-        if not args.data:
-            raise UserError("An autoencoder needs DATA. Give a folder of recordings.")
-        trained = autoencoder.train(*examples.prepare(recipe, args.data), args.workdir)
+        if len(args.data) != 1 or args.background:
+            raise UserError("An autoencoder needs DATA, and only one. Give a folder of recordings.")
+        trained = autoencoder.train(*examples.prepare(recipe, args.data[0]), args.workdir)
         report.publish_autoencoder(trained, args.workdir)
         return 0
-    listing = lookup.listing(args.data, args.source, args.read_as)
-    ready = job.prepare(recipe, dataset.Corpus(listing))
-    print(listing.notes[0], file=sys.stderr)
-    run = fit.fit(ready, args.workdir)
-    report.publish_run(run, args.workdir)
-    return int(run.results.accuracy.isna().any())  # A script must notice divergence too.
+    listing = lookup.listings(args.data, args.source, args.read_as, loose=bool(args.background))
+    whole.train(recipe, dataset.Corpus(listing), args.workdir, args.background, say=_say)
+    report.publish(args.workdir, *page.run(args.workdir))
+    is_classifier = runs.holds_classifier(args.workdir)  # A script must notice divergence too.
+    return int(is_classifier and runs.read_table(args.workdir, "results").accuracy.isna().any())
+
+
+def _say(text: str) -> None:
+    print(text, file=sys.stderr)

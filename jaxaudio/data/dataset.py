@@ -49,13 +49,7 @@ class Corpus:
 
     def _on_channel(self, channel: int | None) -> "Corpus":
         """Returns the corpus with every clip heard on that channel, if one is given."""
-        if not channel:
-            return self
-        counts = self.rows.channels
-        if len(narrow := self.rows[(counts > 1) & (counts < channel)]):
-            lack = channels.lacking(channel, narrow.channels.iloc[0])
-            raise UserError(f"{narrow.origin.iloc[0]} {lack}")
-        return self.changed(self.rows.assign(channel=channel * (counts > 1)))
+        return self.changed(on_channel(self.rows, channel)) if channel else self
 
     def _windows(self, seconds: float, hop_s: float, by_overlap: bool = False) -> "Corpus":
         """Returns the whole recordings as windows, taking each row as a labelled interval."""
@@ -74,6 +68,15 @@ class Corpus:
         columns += [name for name in ("channel", "unsure") if rows[name].any()]
         described = ascii(rows.filter(columns).to_dict("list"))
         self.fingerprint = hashlib.sha256(described.encode()).hexdigest()
+
+
+def on_channel(rows: pd.DataFrame, channel: int) -> pd.DataFrame:
+    """Returns a measured listing in which every file with several channels is heard on that one."""
+    counts = rows.channels
+    if len(narrow := rows[(counts > 1) & (counts < channel)]):
+        lack = channels.lacking(channel, narrow.channels.iloc[0])
+        raise UserError(f"{narrow.origin.iloc[0]} {lack}")
+    return rows.assign(channel=channel * (counts > 1))
 
 
 def durations(clips: pd.DataFrame) -> pd.Series:
@@ -117,7 +120,7 @@ def decode(
     code = measuring.decoder_version(), files.digest(Path(__file__)), soxr.__version__
     stored = cache.mapped(
         end + 32 * len(clips),
-        lambda put: _for_each_file(functools.partial(fill, put), numbered),
+        lambda put: for_each_file(functools.partial(fill, put), numbered),
         what=f"{len(clips)} clips of {samples / sample_rate:g} s at {sample_rate} Hz",
         key=ascii((parts, sample_rate, samples, code)),
     )
@@ -128,7 +131,7 @@ def decode(
 def sounds(clips: pd.DataFrame) -> list[str | None]:
     """Returns the digests that `decode` gives, for clips too long to hold."""
     found: dict[Any, audio.Survey] = {}
-    for own in _for_each_file(survey, clips):
+    for own in for_each_file(survey, clips):
         found |= own
     return [found[index].sound for index in clips.index]
 
@@ -172,7 +175,7 @@ def connect(*keys: Iterable[Any]) -> Int[np.ndarray, " clips"]:
     return connected_components(graph, directed=False)[1][:count]
 
 
-def _for_each_file(
+def for_each_file(
     function: Callable[[audio.Sound, list[Any]], Any], clips: pd.DataFrame
 ) -> list[Any]:
     """Applies `function` to each recording and its rows, on all cores.

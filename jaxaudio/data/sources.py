@@ -69,6 +69,59 @@ def find(data: Path, read_as: str | None = None) -> Listing:
         raise UserError(f"{data} does not exist. Give a folder of class folders, or a table.")
     left_out, root = LeftOut(), data if data.is_dir() else data.parent
     read = (_folder if data.is_dir() else _one_table)(data, read_as, left_out)
+    return _listed(data, root, read, left_out)
+
+
+def one_class(data: Path) -> Listing | None:
+    """Lists a recording, or a folder with no subfolders or tables, as clips of a class of its name."""
+    left_out = LeftOut()
+    everything = [*inventory.walk(data, left_out)] if data.is_dir() else [data]
+    files, root = [*filter(is_audio, everything)], data if data.is_dir() else data.parent
+    tables = reading.sort_tables([*filter(sheets.is_table, everything)], Recordings(files))
+    has_labels = tables.marks or any(path.name.lower() in _CLIP_TABLES for path in everything)
+    if not (data.exists() and files) or has_labels or any(file.parent != root for file in files):
+        return None
+    left_out.add(inventory.NOT_AUDIO, (path for path in everything if not is_audio(path)))
+    label = labels.spelled(printable(data.resolve().name if data.is_dir() else data.stem))
+    rows = [
+        {"path": printable(f.name), "file": f, "label": label, "origin": printable(f)}
+        for f in files
+    ]
+    return _listed(
+        data, root, _Read(pd.DataFrame(rows), f"one class: {len(rows)} recordings", []), left_out
+    )
+
+
+def joined(each: Sequence[Listing]) -> Listing:
+    """Returns several listings as one. A `group` that two of them name is one group."""
+    if len(each) == 1:
+        return each[0]
+    for column in ("fold", "split"):
+        has = [own for own in each if column in own.clips]
+        if lacks := [own for own in each if has and column not in own.clips]:
+            raise UserError(
+                f"{has[0].source} has a {column} column, and {lacks[0].source} has none. Give one "
+                "to each, or remove it."
+            )
+    clips = pd.concat(
+        [own.clips.assign(path=f"{own.name}/" + own.clips.path) for own in each], ignore_index=True
+    )
+    if "group" in clips:
+        clips["group"] = clips.group.fillna(clips.file.map(printable))
+    # What a label means can depend on the others: noise alone would be a class.
+    clips, _ = labels.interpret(clips.assign(label=clips.written))
+    _check_spelling(clips)
+    how = " ".join(f"{own.name}: {own.notes[0]}" for own in each)
+    notes = [f"{own.name}: {note}" for own in each for note in own.notes[1:]]
+    left_out = {
+        f"in {own.name}, {why}": names for own in each for why, names in own.left_out.items()
+    }
+    return Listing(
+        " and ".join(own.name for own in each), each[0].source, clips, [how, *notes], left_out
+    )
+
+
+def _listed(data: Path, root: Path, read: _Read, left_out: LeftOut) -> Listing:
     clips, meanings = labels.interpret(read.clips)
     if "annotated" in clips:
         annotations.check_timed(clips)

@@ -101,6 +101,26 @@ def trained_on(folds: Sequence[Fold]) -> Indices:
     return np.unique(np.concatenate([fold.train for fold in folds]))
 
 
+def fold_names(column: pd.Series) -> list[str]:
+    if column.nunique() < 2:
+        raise UserError("The fold column has only one value. Use two or more, or remove it.")
+    return sorted(column.unique(), key=lambda name: (len(name), name))  # 9, then 10.
+
+
+def deal(rows: pd.DataFrame, count: int) -> pd.Series:
+    """Returns a part for each `group`, such that each part has a like share of each `label`.
+
+    Unlike stratified folds, it leaves no part empty if there are enough groups.
+    """
+    shares = pd.crosstab(rows.group, rows.label, normalize="columns").sample(frac=1, random_state=0)
+    shares = shares.loc[shares.sum(axis=1).sort_values(ascending=False, kind="stable").index]
+    held, parts = np.zeros((count, shares.shape[1])), []
+    for own in shares.to_numpy():
+        parts.append(np.lexsort([held.sum(axis=1), held @ own, held.any(axis=1)])[0])
+        held[parts[-1]] += own
+    return pd.Series(parts, shares.index)
+
+
 def _followed(
     clips: pd.DataFrame, others: pd.DataFrame, folds: Sequence[Fold], windows: bool
 ) -> list[Fold]:
@@ -123,11 +143,9 @@ def _thin(clips: pd.DataFrame, train: Indices, fraction: float, most: int | None
 
 
 def _given_folds(names: pd.Series) -> list[Fold]:
-    if names.nunique() < 2:
-        raise UserError("The fold column has only one value. Use two or more, or remove it.")
     return [
         Fold(name, np.flatnonzero(names != name), _NONE, np.flatnonzero(names == name))
-        for name in sorted(names.unique(), key=lambda name: (len(name), name))  # 9, then 10.
+        for name in fold_names(names)
     ]
 
 

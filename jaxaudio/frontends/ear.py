@@ -109,11 +109,20 @@ def image(bands: warped.Warped, wave: Wave) -> Float[Array, "frames bands 6"]:
     frames = steps * FRAMES_PER_STEP
     wave = jnp.pad(warped.centred(wave), (0, max(frames * bands.hop - len(wave), 0)))
     power = bands.band_power(wave, bands.window, bands.hop)[:frames]
+    fine = fine_power(bands, wave, frames)
+    fluttering = flutter(fine / jnp.maximum(fine.max(), 1e-20), 1e-6)
+    return jnp.concatenate([warped.level_and_contrast(power), fluttering], axis=2)
+
+
+def fine_power(bands: warped.Warped, wave: Wave, frames: int) -> Float[Array, "frames bands 4"]:
+    """Returns each band's power at four moments within each frame."""
     fine = bands.band_power(wave, bands.window // _SUBFRAMES, bands.hop // _SUBFRAMES)
-    fine = fine[: frames * _SUBFRAMES].reshape(frames, _SUBFRAMES, -1).swapaxes(1, 2)
-    fine_db = 10 * jnp.log10(fine / jnp.maximum(fine.max(), 1e-20) + 1e-6)
-    flutter = (fine_db - fine_db.mean(axis=2, keepdims=True)) / _FLUTTER_DB
-    return jnp.concatenate([warped.level_and_contrast(power), flutter], axis=2)
+    return fine[: frames * _SUBFRAMES].reshape(frames, _SUBFRAMES, -1).swapaxes(1, 2)
+
+
+def flutter(fine: Float[Array, "frames bands 4"], floor: Any) -> Float[Array, "frames bands 4"]:
+    db = 10 * jnp.log10(fine + floor)
+    return (db - db.mean(axis=2, keepdims=True)) / _FLUTTER_DB
 
 
 def _cepstra(picture: Float[Array, "frames bands 6"]) -> Float[Array, " statistics"]:

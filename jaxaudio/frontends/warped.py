@@ -113,8 +113,17 @@ def level_and_contrast(power: Float[Array, "frames bands"]) -> Float[Array, "fra
     db = 10 * jnp.log10(power / jnp.maximum(peak, 1e-20) + 10 ** (-_RANGE_DB / 10))
     sounding = db.max(axis=1, keepdims=True) > 3 - _RANGE_DB
     means = (db * sounding).sum(axis=0) / jnp.maximum(sounding.sum(), 1)
+    return relative_to(means, db, sounding)
+
+
+def relative_to(
+    means: Float[Array, "*either bands"],
+    db: Float[Array, "frames bands"],
+    sounding: Bool[Array, "frames 1"],
+) -> Float[Array, "frames bands 2"]:
+    """Returns the level and the contrast, from each band's mean: one for all frames, or for each."""
     contrast = jnp.where(sounding, (db - means) / _CONTRAST_DB, SILENT)
-    return jnp.stack([(db - means.mean()) / _UNIT_DB, contrast], axis=-1)
+    return jnp.stack([(db - means.mean(axis=-1, keepdims=True)) / _UNIT_DB, contrast], axis=-1)
 
 
 def course_statistics(

@@ -44,7 +44,7 @@ class EarNet(nn.Module):
         patterns = x.reshape(*x.shape[:2], -1)
         x = nn.Dense(_WIDTH, name="all_bands")(patterns)
         for block, dilation in enumerate(_DILATIONS):
-            y = _with_neighbours(nn.LayerNorm(name=f"norm{block}")(x), dilation)
+            y = with_neighbours(nn.LayerNorm(name=f"norm{block}")(x), dilation)
             y = nn.relu(nn.Dense(_INNER_WIDTH, name=f"context{block}")(y))
             x += nn.Dense(_WIDTH, name=f"back{block}")(y)
         x = nn.LayerNorm(name="norm")(x)
@@ -52,8 +52,9 @@ class EarNet(nn.Module):
         return Heard(patterns, features, nn.Dense(1, name="calling")(x)[..., 0])
 
 
-def _with_neighbours(
+def with_neighbours(
     x: Float[Array, "batch steps width"], distance: int
 ) -> Float[Array, "batch steps wider"]:
+    """Returns each step's values between those of the steps so far before and after it."""
     padded = jnp.pad(x, ((0, 0), (distance, distance), (0, 0)))
     return jnp.concatenate([padded[:, : x.shape[1]], x, padded[:, 2 * distance :]], axis=-1)

@@ -97,7 +97,7 @@ def train(config: FrozenConfigDict, examples: Examples, workdir: Path) -> Traine
 
 
 def load(workdir: Path, agreed: Collection[str] = ()) -> Trained:
-    if runs.holds_classifier(workdir):
+    if not runs.holds_autoencoder(workdir):
         raise UserError(f"{workdir} holds a classifier. Train an autoencoder with --config=cae.")
     stored = runs.open_checked(workdir)
     config = own_code.stored_config(workdir, stored, agreed)

@@ -10,8 +10,10 @@ from jaxaudio import progress
 from jaxaudio.data import audio, inventory, paths
 from jaxaudio.data.wav import Samples
 from jaxaudio.errors import UserError
-from jaxaudio.predict import detect, identity, upgrade
-from jaxaudio.run.classifier import Classifier
+from jaxaudio.predict import detect, finding, identity, upgrade
+from jaxaudio.run.decisions import Decision
+from jaxaudio.run.finder import Finder
+from jaxaudio.run.model import Model
 from jaxaudio.storage import detections
 from jaxaudio.storage.detections import Record, Recording
 
@@ -23,10 +25,10 @@ class Problem(NamedTuple):
 
 
 def run(
-    model: Classifier, recordings: Sequence[Path], options: detect.Options, record: Record
+    model: Model, recordings: Sequence[Path], options: detect.Options, record: Record
 ) -> list[Problem]:
     """Adds the recordings that `record` lacks, and returns the problems of all those given."""
-    index, problems = identity.Index(record), []
+    index, problems, decision = identity.Index(record), [], options.decision(model)
     sizes = [file.stat().st_size if file.is_file() else 0 for file in recordings]
     with progress.bar("Resuming" if record.recordings else "Listening", sum(sizes)) as bar:
         for file, size in zip(recordings, sizes, strict=True):
@@ -36,7 +38,7 @@ def run(
                 bar.update(max(before + read - bar.n, 0))
 
             try:
-                recording = _enter(model, file, options, index, advance)
+                recording = _enter(model, file, options, decision, index, advance)
                 problems += [Problem(path, False, remark) for remark in recording.remarks]
             except UserError as error:
                 record.skip(os.path.realpath(file), path, str(error))
@@ -67,13 +69,12 @@ def check_whole(record: Record) -> None:
         )
 
 
-def remarks(model: Classifier | None, sound: audio.Sound) -> list[str]:
+def remarks(model: Model | None, sound: audio.Sound, header: audio.Header) -> list[str]:
     """Returns what the user should know of a recording that has been read to its end."""
-    header = sound.header()
     said = [*filter(None, [header.problem, sound.recorder.doubt])]
     if model is None:
         return said
-    lowest = min(model.run.data.sample_rate.min(), model.config.data.sample_rate)
+    lowest = min(model.run.data.sample_rate.min(), model.sample_rate)
     if header.sample_rate < lowest:
         said.append(
             f"was recorded at {header.sample_rate} Hz, so it lacks high frequencies that all "
@@ -102,9 +103,10 @@ def about(sound: audio.Sound) -> dict[str, Any]:
 
 
 def _enter(
-    model: Classifier,
+    model: Model,
     file: Path,
     options: detect.Options,
+    decision: Decision,
     index: identity.Index,
     advance: Callable[[int], None],
 ) -> Recording:
@@ -118,7 +120,7 @@ def _enter(
     if earlier and record.has_rows(earlier):
         recording = dataclasses.replace(earlier, **names)
     else:
-        heard = _hear(model, file, options, record, advance)
+        heard = _hear(model, file, content, options, decision, record, advance)
         recording = Recording(number=len(record.recordings), **names, **heard)
         recording = _placed(recording, earlier, file, index)
     index.add(recording)
@@ -153,9 +155,11 @@ def _agree(old: Recording, new: Recording) -> bool:
 
 
 def _hear(
-    model: Classifier,
+    model: Model,
     file: Path,
+    content: str,
     options: detect.Options,
+    decision: Decision,
     record: Record,
     advance: Callable[[int], None],
 ) -> dict[str, Any]:
@@ -168,12 +172,30 @@ def _hear(
             advance(sound.decoder.bytes_read)
             yield block
 
+    def facts(sound: audio.Sound) -> dict[str, Any]:
+        return {"header": sound.header(), "sounding": checksum.sounding, "samples": checksum.value}
+
     with audio.opened(file) as sound:
-        rows = record.store(detect.rows(model, sound, options, blocks(sound)))
-        return about(sound) | {
-            "frames": sound.header().frames,
-            "sounding": checksum.sounding,
-            "samples": checksum.value,
-            "rows": rows,
-            "remarks": remarks(model, sound),
-        }
+        if isinstance(model, Finder):
+            channel = model.channel(options.channel)
+            found, known = finding.remembered(
+                model,
+                content,
+                channel,
+                lambda: (model.events(sound, blocks(sound), channel), facts(sound)),
+            )
+            frames = audio.Header(*known["header"]).frames
+            rows = record.store(
+                detect.of_events(model, found, sound.sample_rate, frames, options, decision)
+            )
+        else:
+            rows, known = (
+                record.store(detect.rows(model, sound, options, blocks(sound))),
+                facts(sound),
+            )
+        header = audio.Header(*known.pop("header"))
+        return (
+            about(sound)
+            | known
+            | {"frames": header.frames, "rows": rows, "remarks": remarks(model, sound, header)}
+        )

@@ -9,11 +9,12 @@ import numpy as np
 from jaxaudio.data import audio
 from jaxaudio.data.wav import Samples
 from jaxaudio.errors import UserError
-from jaxaudio.predict import stream
+from jaxaudio.predict import finding, stream
 from jaxaudio.predict.stream import Block
-from jaxaudio.run.classifier import Classifier
+from jaxaudio.run.finder import Finder
+from jaxaudio.run.model import Model
 from jaxaudio.run.decisions import Decision
-from jaxaudio.run.listener import Listener
+from jaxaudio.run.listener import Listener, Waves
 from jaxaudio.storage.detections import ROW
 
 
@@ -27,6 +28,7 @@ class Options:
         hop_s: By default as in training, or else one window.
         threshold: For all classes, in place of their own.
         gap_s: Events of one class that are no further apart become one.
+        precision: That a detector's thresholds should have, in place of the best F1.
         channel: The only one to listen to, from 1. By default as in training.
     """
 
@@ -35,6 +37,7 @@ class Options:
     threshold: float | None = None
     gap_s: float = 0.0
     channel: int | None = None
+    precision: float | None = None
 
     def __post_init__(self) -> None:
         if self.rows not in ("windows", "detections", "events"):
@@ -42,42 +45,79 @@ class Options:
         for flag, value, low, high in [
             ("hop", self.hop_s, 1e-4, 86_400),
             ("threshold", self.threshold, 0, 1),
+            ("precision", self.precision, 0.01, 0.999),
             ("gap", self.gap_s, 0, 86_400),
         ]:
             if value is not None and not low <= value <= high:
                 raise UserError(f"--{flag} is {value}. Set it between {low} and {high}.")
+        if self.threshold is not None and self.precision is not None:
+            raise UserError("--threshold and --precision each set the thresholds. Give only one.")
+
+    def decision(self, model: Model) -> Decision:
+        return model.decision_at(self.threshold, self.precision)
 
     def hop(self, model: Listener) -> float:
         return self.hop_s or model.config.data.hop_seconds or model.config.data.clip_seconds
 
 
 def rows(
-    model: Classifier, sound: audio.Sound, options: Options, parts: Iterable[Samples] | None = None
+    model: Model, sound: audio.Sound, options: Options, parts: Iterable[Samples] | None = None
 ) -> Iterator[np.ndarray]:
-    """Yields arrays of `ROW` in the order of time. `parts` may stand in for the sound's blocks."""
-    rate, decision = sound.sample_rate, model.decision.with_threshold(options.threshold)
-    logits = stream.apply(
-        model,
-        model.logits,
-        parts or sound.blocks(),
-        sample_rate=rate,
-        hop_s=options.hop(model),
-        channel=model.channel(options.channel),
+    """Yields arrays of rows in the order of time. `parts` may stand in for the sound's blocks."""
+    rate, decision, channel = (
+        sound.sample_rate,
+        options.decision(model),
+        model.channel(options.channel),
     )
-    blocks, cuts = chances(logits, decision, options.hop(model)), decision.thresholds
-    if options.rows == "windows":
-        return (best_and_rest(block, decision) for block in blocks)
-    if options.rows == "detections":
-        return (detections(block, cuts) for block in blocks)
+    if isinstance(model, Finder):
+        found = model.events(sound, parts or sound.blocks(), channel)
+        return of_events(model, found, rate, sound.decoder.frames, options, decision)
+    finder = getattr(model, "finder", None)
+
+    def hear(waves: Waves) -> np.ndarray:
+        """Returns logits. With a detector, it returns chances that are tiny where that hears nothing."""
+        if not finder:
+            return model.logits(waves)
+        best = finder.scores(waves).max(axis=1, keepdims=True)
+        return decision.task.chances(model.logits(waves)) * np.where(
+            best < finder.faintest, best, 1
+        )
+
+    hop_s, cuts = options.hop(model), decision.thresholds
+    blocks = stream.apply(
+        model, hear, parts or sound.blocks(), sample_rate=rate, hop_s=hop_s, channel=channel
+    )
+    blocks = blocks if finder else chances(blocks, decision, hop_s)
+    if options.rows != "events":
+        return _of_windows(blocks, options, decision)
     window, hop = model.config.data.clip_seconds * rate, options.hop(model) * rate
-    found = events(
+    joined = events(
         (detections(middles(block, hop, sound.decoder.frames), cuts) for block in blocks),
         gap=options.gap_s * rate + max(hop - window, 0) + 2,  # Two samples for rounding.
     )
     # A sound is in several overlapping windows, so one that is in far fewer is a flicker.
-    kept = np.concatenate([*found])
+    kept = np.concatenate([*joined])
     kept = kept[kept["stop"] - kept["start"] >= min(window / 3, sound.decoder.frames)]
     return iter([np.sort(kept, order=["start", "label"])])
+
+
+def of_events(
+    model: Finder, found: np.ndarray, rate: int, frames: int, options: Options, decision: Decision
+) -> Iterator[np.ndarray]:
+    """Yields the rows that a detector's events in a recording come to."""
+    if options.rows == "events":
+        return iter([finding.listed(found, decision.thresholds, options.gap_s * rate)])
+    hop = max(options.hop(model) * rate, 1.0)
+    blocks = finding.windows(found, len(model.classes), frames, model.length(rate), hop)
+    return _of_windows(blocks, options, decision)
+
+
+def _of_windows(
+    blocks: Iterable[Block], options: Options, decision: Decision
+) -> Iterator[np.ndarray]:
+    if options.rows == "windows":
+        return (best_and_rest(block, decision) for block in blocks)
+    return (detections(block, decision.thresholds) for block in blocks)
 
 
 def chances(blocks: Iterable[Block], decision: Decision, hop_s: float) -> Iterator[Block]:

@@ -7,13 +7,11 @@ from jaxaudio.data import audio
 from jaxaudio.frontends.ear import Ear
 from jaxaudio.predict import stream
 from jaxaudio.run import networks
-from jaxaudio.run.classifier import Classifier
+from jaxaudio.run.model import Model
 from jaxaudio.run.listener import Embedder
 
 
-def table(
-    model: Classifier | Embedder, sound: audio.Sound, hop_s: float, channel: int
-) -> pd.DataFrame:
+def table(model: Model | Embedder, sound: audio.Sound, hop_s: float, channel: int) -> pd.DataFrame:
     """Returns numbered columns, and `start_s` and `end_s`."""
     rate = sound.sample_rate
     blocks = stream.apply(

@@ -7,14 +7,15 @@ import numpy as np
 import pandas as pd
 
 from jaxaudio import parallel, stats
-from jaxaudio.data import audio, copies, dataset, labels, windows
+from jaxaudio.data import audio, copies, dataset, labels
 from jaxaudio.data.prints import Print
+from jaxaudio.detection import events, intervals, scoring
 from jaxaudio.errors import UserError
 from jaxaudio.predict import detect
 from jaxaudio.run import config, job
-from jaxaudio.run.classifier import Classifier
-
-_LEAST_OVERLAP = 0.5
+from jaxaudio.run.decisions import Decision
+from jaxaudio.run.finder import Finder
+from jaxaudio.run.model import Model
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +26,7 @@ class Evaluation:
         predictions: A row for each clip or window. Only those `counted` are in the scores.
         by_class: Precision and recall at the run's thresholds, and average precision.
         events: For annotated recordings, precision and recall of whole events.
+        event_scores: Those of all classes together, with intervals.
     """
 
     predictions: pd.DataFrame
@@ -32,21 +34,36 @@ class Evaluation:
     by_class: pd.DataFrame
     events: pd.DataFrame | None
     notes: list[str]
+    event_scores: dict[str, stats.Estimate]
 
 
-def evaluate(model: Classifier, corpus: dataset.Corpus, channel: int | None = None) -> Evaluation:
-    recipe, decision, channel = model.config, model.decision, model.channel(channel)
+def evaluate(
+    model: Model, corpus: dataset.Corpus, channel: int | None = None, precision: float | None = None
+) -> Evaluation:
+    """Scores the run's detector on annotated recordings, and its classifier on clips, if it has each."""
+    options = detect.Options("events", precision=precision)
+    model = model.answering(options.rows) if "annotated" in corpus.clips else model
+    recipe, decision, channel = model.config, options.decision(model), model.channel(channel)
     corpus = _with_classes(corpus, model.classes).on_channel(channel)
-    hop_s = recipe.data.hop_seconds if "start_s" in corpus.clips else None
+    has_intervals = "annotated" in corpus.clips or (
+        "start_s" in corpus.clips and not isinstance(model, Finder)
+    )
+    hop_s = recipe.data.hop_seconds if has_intervals else None
     if "annotated" in corpus.clips and not hop_s:  # The run learned from clips.
         recipe, hop_s = config.change(recipe, {"data.by_overlap": True}), recipe.data.clip_seconds
     examples = job.examples_of(recipe, corpus, hop_s)
-    clips, waves = examples.clips, examples.waves
-    parts = (np.asarray(waves[i : i + model.batch]) for i in range(0, len(waves), model.batch))
-    logits = np.concatenate([*parallel.each(model.logits, parts)])
-    scores = decision.task.chances(decision.of_clips(logits, examples, np.arange(len(clips))))
-
+    clips = examples.clips
     counted, notes = _fair(model, clips, corpus.prints())
+    heard = _found(model, corpus.rows, channel) if examples.are_windows else {}
+    if heard and isinstance(model, Finder):
+        scores = _in_windows(clips, heard, len(model.classes))
+    else:
+        waves, firsts = examples.waves, range(0, len(examples.waves), model.batch)
+        logits = np.concatenate(
+            [*parallel.each(model.logits, (np.asarray(waves[i : i + model.batch]) for i in firsts))]
+        )
+        scores = decision.task.chances(decision.of_clips(logits, examples, np.arange(len(clips))))
+
     classes, cuts = np.array(model.classes), decision.thresholds
     predictions = clips[["path", "label"]].assign(
         start_s=clips.start / clips.sample_rate,
@@ -64,29 +81,15 @@ def evaluate(model: Classifier, corpus: dataset.Corpus, channel: int | None = No
     by_class = _rates((truth & found).sum(axis=0), found.sum(axis=0), truth.sum(axis=0), classes)
     by_class["average_precision"] = stats.average_precision(truth, scores[counted])
     marked = corpus.rows[corpus.rows.file_digest.isin(clips.file_digest[counted])]
+    by_event, event_scores = _events(decision, marked, heard) if heard else (None, {})
     return Evaluation(
         predictions,
         stats.estimate(rows)["accuracy"],
         by_class.loc[model.thresholds.index],
-        _events(model, marked, channel) if examples.are_windows else None,
+        by_event,
         examples.corpus.notes + notes,
+        event_scores,
     )
-
-
-def matches(marked: np.ndarray, found: np.ndarray) -> int:
-    """Counts the found intervals that share half their union with a marked one.
-
-    The found ones must not overlap.
-    """
-    if not (len(marked) and len(found)):
-        return 0
-    found = found[found[:, 0].argsort()]
-    # To share half, it must hold the marked one's middle.
-    nearest = np.maximum(np.searchsorted(found[:, 0], marked.mean(axis=1), "right") - 1, 0)
-    starts, stops = np.stack([marked, found[nearest]]).T
-    shared, union = stops.min(1) - starts.max(1), stops.max(1) - starts.min(1)
-    is_point = marked[:, 1] - marked[:, 0] <= 1
-    return len({*nearest[(shared >= _LEAST_OVERLAP * union) | (is_point & (shared > 0))]})
 
 
 def _with_classes(corpus: dataset.Corpus, classes: list[str]) -> dataset.Corpus:
@@ -98,7 +101,7 @@ def _with_classes(corpus: dataset.Corpus, classes: list[str]) -> dataset.Corpus:
 
 
 def _fair(
-    model: Classifier, clips: pd.DataFrame, own_prints: Mapping[str, Print]
+    model: Model, clips: pd.DataFrame, own_prints: Mapping[str, Print]
 ) -> tuple[pd.Series, list[str]]:
     """Returns which clips count: those of the run's classes and, if there are any, new to it."""
     own, notes = set(model.decision.names), []
@@ -111,11 +114,10 @@ def _fair(
         )
     if not known.any():
         raise UserError(f"{notes[0]} Its classes are {', '.join(model.classes)}. Use those labels.")
-    # With a split column, no network was trained on the test clips.
-    sides = model.run.splits
-    trained = model.run.data[model.run.data["clip"].isin(sides["clip"][sides.side == "train"])]
+    trained = model.trained_on
     originals = copies.originals({**model.run.prints, **own_prints})
-    heard = clips.file_digest.map(originals).isin(trained.file_digest.map(originals))
+    heard = clips.file_digest.map(originals).isin(trained.file_digest.map(originals).dropna())
+    heard |= clips.file_digest.isin(trained.file_digest)
     heard |= clips.sound.isin(trained.get("sound", pd.Series()).dropna())
     heard = heard.groupby(clips.file_digest).transform("any") & known
     if not heard.any():
@@ -127,26 +129,60 @@ def _fair(
     return known & ~heard, [*notes, f"{which} They are left out of the scores."]
 
 
-def _events(model: Classifier, marked: pd.DataFrame, channel: int) -> pd.DataFrame:
-    counts = pd.DataFrame(0, model.thresholds.index, ["right", "found", "marked"])
-    for _, rows in marked.groupby("file_digest"):
-        with audio.opened(rows.file.iloc[0]) as sound:
-            options = detect.Options("events", channel=channel or None)
-            events = np.concatenate([*detect.rows(model, sound, options)])
-        each = rows.explode("sounds").drop_duplicates(["start", "stop", "sounds"])
-        for name in counts.index:
-            own, true = (
-                events[events["label"] == model.classes.index(name)],
-                each[each.sounds == name],
-            )
-            # Nobody knows whether an event that lies only on an unsure stretch is right.
-            own = own[windows.overlap(own, true) | ~windows.overlap(own, rows[rows.unsure])]
-            found = np.column_stack([own["start"], own["stop"]])
-            right = matches(true[["start", "stop"]].to_numpy(), found)
-            counts.loc[name] += [right, len(own), len(true)]
-    counts = pd.concat([counts, counts.sum().to_frame("(all)").T])
-    hits, found, total = counts.to_numpy().T
-    return _rates(hits, found, total, counts.index.to_numpy())
+def _found(model: Model, rows: pd.DataFrame, channel: int) -> dict[str, np.ndarray]:
+    """Returns each recording's events, by its digest. A detector's are of any score."""
+    found = {}
+    for row in rows.drop_duplicates("file_digest").itertuples():
+        with audio.naming(row.origin), audio.opened(row.file) as sound:
+            if isinstance(model, Finder):
+                found[row.file_digest] = model.events(sound, sound.blocks(), channel)
+            else:
+                options = detect.Options("events", channel=channel or None)
+                found[row.file_digest] = np.concatenate([*detect.rows(model, sound, options)])
+    return found
+
+
+def _in_windows(clips: pd.DataFrame, found: Mapping[str, np.ndarray], classes: int) -> np.ndarray:
+    scores = np.zeros((len(clips), classes))
+    for (digest, _), own in clips.groupby(["file_digest", "channel"]):
+        scores[own.index] = events.in_windows(
+            found[digest], own.start.to_numpy(), own.stop.to_numpy(), classes
+        )
+    return scores
+
+
+def _events(
+    decision: Decision, rows: pd.DataFrame, found: Mapping[str, np.ndarray]
+) -> tuple[pd.DataFrame, dict[str, stats.Estimate]]:
+    """Returns the events' scores by class, and over all classes with their intervals."""
+    each = rows.drop_duplicates("file_digest").set_index("file_digest")
+    heard = pd.concat([pd.DataFrame(found[digest]).assign(stretch=digest) for digest in each.index])
+    rates = heard.stretch.map(each.sample_rate)
+    heard = heard.assign(
+        start_s=heard.start / rates,
+        end_s=heard.stop / rates,
+        threshold=decision.thresholds[heard.label],
+        label=np.array(decision.classes, object)[heard.label],
+        seed=0,
+    )
+    marks = scoring.as_marks(rows).assign(stretch=rows.file_digest, seed=0)
+    marks = marks[marks.unsure | marks.label.isin(decision.classes)]
+    heard, marks = scoring.match(
+        heard, marks.drop_duplicates(["stretch", "start_s", "end_s", "label"])
+    )
+    seconds = each.frames / each.sample_rate
+    stretches = pd.DataFrame(
+        {"stretch": each.index, "group": each.get("group", each.path), "seconds": seconds}
+    )
+
+    classes = [name for name in decision.classes if name != labels.BACKGROUND]
+    counts = scoring.counted(heard, marks, ["label"]).reindex(classes, fill_value=0)
+    counts = scoring.rates(pd.concat([counts, counts.sum().to_frame("(all)").T])).rename_axis(
+        "class"
+    )
+    counts["false_per_hour"] = (counts.found - counts.right) * 3600 / seconds.sum()
+    table = counts[["marked", "found", *intervals.METRICS]]
+    return table, intervals.estimate(heard, marks, stretches, len(marks))
 
 
 def _rates(

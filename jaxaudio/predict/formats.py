@@ -18,6 +18,7 @@ from jaxaudio.storage.detections import Record, Recording
 
 Content = Callable[[], Iterator[str]]
 COLUMNS = ["path", "start_s", "end_s", "label", "score"]
+_BAND = ["low_hz", "high_hz"]
 _RAVEN = [
     "Selection",
     "View",
@@ -35,7 +36,7 @@ _DECIMALS = "%.7f"  # Exact to a sample at any rate. Audacity writes six, which 
 
 
 def table(rows: np.ndarray, about: Mapping[str, Any], names: Sequence[str]) -> pd.DataFrame:
-    """Returns rows of `ROW` as `COLUMNS`, and what the recorder said in columns of their own.
+    """Returns rows of `ROW` as `COLUMNS`, any band, and what the recorder said in columns of their own.
 
     Args:
         about: The recording's `path`, and what `batch.about` gives.
@@ -50,7 +51,10 @@ def table(rows: np.ndarray, about: Mapping[str, Any], names: Sequence[str]) -> p
         np.array(names, object)[rows["label"]],
         rows["score"],
     )
-    return pd.DataFrame(dict(zip(COLUMNS, own, strict=True)) | recorded)
+    band = {
+        name: rows[name].round().astype(int) for name in _BAND if name in (rows.dtype.names or ())
+    }
+    return pd.DataFrame(dict(zip(COLUMNS, own, strict=True)) | band | recorded)
 
 
 def contents(
@@ -102,6 +106,16 @@ def _lasting_places(output: Path, record: Record) -> list[Path]:
     return places
 
 
+def as_csv(rows: pd.DataFrame, header: bool = False) -> str:
+    return files.as_text(rows).to_csv(
+        header=header,
+        index=False,
+        float_format=_DECIMALS,
+        date_format="%Y-%m-%d %H:%M:%S.%f",
+        lineterminator="\n",
+    )
+
+
 def audacity(rows: pd.DataFrame) -> str:
     """Returns the lines of `start_s`, `end_s` and `label`."""
     line = f"{_DECIMALS}\t{_DECIMALS}\t%s\n"
@@ -133,19 +147,13 @@ def _csv(record: Record, names: Sequence[str]) -> Iterator[str]:
     filled = {name for own in recordings for name in _recorded(vars(own))}
     if len({own.path for own in recordings}) < len(recordings):  # As on two cards.
         filled.add("recording")
-    optional = ("time", "zone", "recorder", "latitude", "longitude", "recording")
+    filled |= {*_BAND} & {*(record.row.names or ())}
+    optional = (*_BAND, "time", "zone", "recorder", "latitude", "longitude", "recording")
     columns = COLUMNS + [name for name in optional if name in filled]
     yield ",".join(columns) + "\n"
     for own in recordings:
         for rows in _tables(record, own, names):
-            rows = rows.assign(recording=own.number + 1).reindex(columns=columns)
-            yield files.as_text(rows).to_csv(
-                header=False,
-                index=False,
-                float_format=_DECIMALS,
-                date_format="%Y-%m-%d %H:%M:%S.%f",
-                lineterminator="\n",
-            )
+            yield as_csv(rows.assign(recording=own.number + 1).reindex(columns=columns))
 
 
 def _raven(
@@ -156,11 +164,12 @@ def _raven(
     count, elapsed = 0, 0.0
     for own in record.recordings.values():
         (path,) = _plain(pd.Series([paths.printable(own.location)]))
-        low, high = np.minimum(band_hz, own.sample_rate / 2) / own.expansion
+        usual = dict(zip(_BAND, np.minimum(band_hz, own.sample_rate / 2), strict=True))
         for rows in _as_played(record, own, names):
             labels = _plain(files.as_text(rows[["label"]]).label)
-            for start, end, score, label in zip(
-                rows.start_s, rows.end_s, rows.score, labels, strict=True
+            bands = rows.reindex(columns=_BAND).fillna(usual).to_numpy() / own.expansion
+            for start, end, score, label, (low, high) in zip(
+                rows.start_s, rows.end_s, rows.score, labels, bands, strict=True
             ):
                 count += 1
                 yield (

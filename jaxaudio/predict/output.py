@@ -9,7 +9,8 @@ from pathlib import Path
 
 from jaxaudio.errors import UserError
 from jaxaudio.predict import detect, upgrade
-from jaxaudio.run.classifier import Classifier
+from jaxaudio.run.finder import Finder
+from jaxaudio.run.model import Model
 from jaxaudio.storage import claims, detections, files, manifests
 
 _REMEDY = "Choose another --output; nothing was changed."
@@ -25,11 +26,13 @@ def beside(output: Path, ending: str) -> Path:
 
 @contextlib.contextmanager
 def claim(
-    output: Path, model: Classifier, options: detect.Options, form: str, recordings: Sequence[Path]
+    output: Path, model: Model, options: detect.Options, form: str, recordings: Sequence[Path]
 ) -> Iterator[detections.Record]:
     """Holds the output's record, unless that is of another run or other options."""
     run = manifests.digest(model.run.manifest)[:12]
     about = dataclasses.asdict(options) | {"format": form, "networks": model.networks, "run": run}
+    if isinstance(model, Finder) and options.rows == "events":
+        about["banded"] = True
     parts, path = folder(output), folder(output) / claims.BATCH
     with claims.lock(parts):
         if not any(parts.glob("[!.]*")):

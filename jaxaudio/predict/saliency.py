@@ -13,7 +13,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from jaxaudio import parallel
 from jaxaudio.dsp import spectral
 from jaxaudio.errors import UserError
-from jaxaudio.run.classifier import Classifier
+from jaxaudio.run.model import Model
 
 _CELLS, _FINE = 8, 32  # Along each axis: of one mask, and of the map.
 _HIDDEN, _GAIN = 0.3, 0.03
@@ -35,7 +35,7 @@ class Saliency(NamedTuple):
 
 
 def explain(
-    model: Classifier, wave: Float[np.ndarray, " samples"], label: str | None = None
+    model: Model, wave: Float[np.ndarray, " samples"], label: str | None = None
 ) -> Saliency:
     """Maps the evidence in one window at the run's rate, by default for its best label."""
     task = model.decision.task

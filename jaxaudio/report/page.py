@@ -1,6 +1,7 @@
 """Fills in the templates of `report.html`."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import jinja2
@@ -9,29 +10,45 @@ import pandas as pd
 from scipy.special import expit
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
-from jaxaudio.report import answer, media, plots
-from jaxaudio.report.summary import NAMES, Summary, interval
+from jaxaudio.report import answer, detector, media, plots, summary
 from jaxaudio.run.config import flatten
 from jaxaudio.run.tables import rank_mistakes
 from jaxaudio.stats import LEVEL
+from jaxaudio.storage import detectors, runs
 from jaxaudio.storage.runs import Run
 from jaxaudio.storage.studies import Findings
 
 
-def run(run: Run, summary: Summary) -> str:
+def run(workdir: Path) -> tuple[str, str]:
+    """Returns the page of a run with a classifier, a detector or both, and a text for the terminal."""
+    stored = runs.read(workdir) if runs.holds_classifier(workdir) else None
+    found = detectors.read(workdir)
+    manifest = (stored or found).manifest  # type: ignore[union-attr]
+    context: dict[str, Any] = {"summary": None, "detector": None}
+    texts = []
+    if stored:
+        own = summary.summarize(stored)
+        context |= _of_classifier(stored, own)
+        texts.append(summary.text(stored, own))
+    if found:
+        detected = detector.summarize(found)
+        context["detector"] = detector.context(found, detected)
+        texts.insert(0 if found.about["leads"] else 1, detector.text(found, detected))
+    config = flatten(manifest["config"])
+    html = render("run", title=manifest["data"], manifest=manifest, config=config, **context)
+    return html, "\n\n".join(texts)
+
+
+def _of_classifier(run: Run, found: summary.Summary) -> dict[str, Any]:
     by_fold = run.results.pivot(index="seed", columns="fold", values="accuracy")
-    return render(
-        "run",
-        title=run.manifest["data"],
-        manifest=run.manifest,
-        config=flatten(run.manifest["config"]),
-        summary=summary,
-        names=NAMES,
-        interval=interval,
-        filters=None if run.filters is None else media.filters(run.filters),
-        by_fold=by_fold[run.manifest["folds"]],
-        **(_findings(run, summary.predictions) if summary.scores else {}),
-    )
+    return {
+        "summary": found,
+        "names": summary.NAMES,
+        "interval": summary.interval,
+        "filters": None if run.filters is None else media.filters(run.filters),
+        "by_fold": by_fold[run.manifest["folds"]],
+        **(_findings(run, found.predictions) if found.scores else {}),
+    }
 
 
 def studies(found: Sequence[Findings]) -> str:

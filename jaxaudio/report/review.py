@@ -15,7 +15,7 @@ from jaxaudio.predict import detect, formats, identity
 from jaxaudio.predict.batch import Problem
 from jaxaudio.predict.saliency import Saliency
 from jaxaudio.report import media, page
-from jaxaudio.run.classifier import Classifier
+from jaxaudio.run.model import Model
 from jaxaudio.storage.detections import Record
 
 _MOST_EXAMPLES, _PER_ROW = 120, 3  # On a page, which must stay small enough to open.
@@ -23,14 +23,14 @@ _SECONDS, _MOST_SAMPLES, _LEAST_SAMPLES = 10, 2**20, 16_000
 
 
 def html(
-    model: Classifier,
+    model: Model,
     record: Record,
     options: detect.Options,
     problems: Sequence[Problem],
     left_out: Mapping[str, list[str]],
 ) -> str:
     """Returns a page of each class's rows with the highest scores, and nearest to its threshold."""
-    decision = model.decision.with_threshold(options.threshold)
+    decision = options.decision(model)
     cuts = pd.Series(decision.thresholds, model.classes)[model.thresholds.index]
     each = _per_class(2 * len(cuts))
     counts, kept = pd.Series(0, cuts.index), pd.DataFrame()

@@ -1,4 +1,4 @@
-"""A stored run as one classifier: the only route from sound to labels."""
+"""A stored run's classifier, and the way to open any run for new audio."""
 
 import dataclasses
 import functools
@@ -19,11 +19,13 @@ from jaxaudio import tasks
 from jaxaudio.data.labels import BACKGROUND
 from jaxaudio.errors import UserError
 from jaxaudio.models import Linear
-from jaxaudio.run import decisions, judging, own_code
+from jaxaudio.run import decisions, finder, judging, own_code
 from jaxaudio.run.calibration import Calibration
-from jaxaudio.run.listener import Listener, Waves
+from jaxaudio.run.finder import Finder
+from jaxaudio.run.listener import Waves
+from jaxaudio.run.model import Model
 from jaxaudio.run.networks import featurizer, joined_ear, stages
-from jaxaudio.storage import runs
+from jaxaudio.storage import detectors, runs
 
 
 class Weights(NamedTuple):
@@ -41,34 +43,35 @@ class Weights(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Classifier(Listener):
-    """A finished run, ready for new audio.
+class Classifier(Model):
+    """A finished run's networks, ready for new audio.
 
     Its members are the trained network and, if the run joined that in, the ear's linear model.
 
     Attributes:
         frontends: Each member's. It is computed once for a window, and shared by the networks.
-        run: The tables that were stored with it.
+        finder: The run's detector, if it has one.
     """
 
+    run: runs.Run
     frontends: list[nn.Module]
     models: list[nn.Module]
     weights: Weights
-    decision: decisions.Decision
-    run: runs.Run
-
-    @property
-    def classes(self) -> list[str]:
-        return self.decision.classes
-
-    @property
-    def thresholds(self) -> pd.Series:
-        """By class, the least score of a detection. The background has none."""
-        return pd.Series(self.decision.thresholds, self.classes).drop(BACKGROUND, errors="ignore")
+    finder: Finder | None
 
     @property
     def networks(self) -> int:
         return len(self.weights.votes)
+
+    @property
+    def trained_on(self) -> pd.DataFrame:
+        sides, data = self.run.splits, self.run.data  # A split column keeps some clips from all.
+        return data[data["clip"].isin(sides["clip"][sides.side == "train"])]
+
+    def answering(self, rows: str) -> Model:
+        if self.finder and (rows == "events" or self.finder.run.about["leads"]):
+            return self.finder
+        return self
 
     def logits(self, waves: Waves) -> Float[np.ndarray, "windows classes"]:
         """Returns the mean of the networks' calibrated logits, for windows at the run's rate."""
@@ -93,7 +96,7 @@ class Classifier(Listener):
                 "This run has no background class, so it gives every sound one of its labels, even "
                 "wind or silence. For field recordings, train with a folder of them named noise."
             )
-        return said
+        return said + (self.finder.caveats() if self.finder else [])
 
     @functools.cached_property
     def _featurizers(self) -> list[Callable[[Any], Any]]:
@@ -110,13 +113,16 @@ class Classifier(Listener):
         return functools.partial(jax.jit(functools.partial(_last_input, self.models[0])), first)
 
 
-def load(workdir: Path, networks: int | None = None, trust: Collection[str] = ()) -> Classifier:
+def load(workdir: Path, networks: int | None = None, trust: Collection[str] = ()) -> Model:
     """Uses the first so many `networks`, or all. Those that diverged are left out.
 
     `trust` has the names of any code or download, beyond the user's own, that the run may use.
     """
     if networks is not None and networks < 1:
         raise UserError(f"--networks is {networks}. Give 1 or more.")
+    found = None if runs.holds_autoencoder(workdir) else detectors.read(workdir)
+    if found and not runs.holds_classifier(workdir):
+        return finder.of(workdir, found, own_code.stored_config(workdir, found.manifest, trust, ()))
     run = runs.read(workdir)
     trained = run.results.dropna(subset="accuracy")[:networks]
     if trained.empty:
@@ -146,7 +152,9 @@ def load(workdir: Path, networks: int | None = None, trust: Collection[str] = ()
     knows = np.stack([run.truth[run.clips(name, "train")].any(axis=0) for name in trained.fold])
     may_vote = knows | ~knows.any(axis=0)
     weights = Weights(stacked, _stacked(calibrations), may_vote / may_vote.sum(axis=0))
-    return Classifier(recipe, frontends, models, weights, decisions.joined(own_decisions), run)
+    decision = dataclasses.replace(decisions.joined(own_decisions), may_abstain=bool(found))
+    own_finder = found and finder.of(workdir, found, recipe)
+    return Classifier(recipe, decision, run, frontends, models, weights, own_finder)
 
 
 def mean_logits(

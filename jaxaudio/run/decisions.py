@@ -27,6 +27,7 @@ class Decision:
         gated: Whether a class must reach its threshold to be a label, too. If none does, the label
             is the background. Without this, it is simply the likeliest class.
         smoothing_s: Consecutive windows get their median logits over so long.
+        may_abstain: Whether a detector may scale down a row's chances, which makes it background.
     """
 
     task: Task
@@ -34,11 +35,13 @@ class Decision:
     thresholds: Float[np.ndarray, " classes"]
     gated: bool
     smoothing_s: float = 0.0
+    may_abstain: bool = False
 
     @property
     def names(self) -> list[str]:
         """Every answer that it can give: the classes, and then any background that they lack."""
-        return self.classes + ([BACKGROUND] if self.task.several else [])
+        is_added = self.task.several or (self.may_abstain and BACKGROUND not in self.classes)
+        return self.classes + ([BACKGROUND] if is_added else [])
 
     def with_threshold(self, threshold: float | None) -> "Decision":
         """Returns the decision with one threshold for all classes, if one is given."""
@@ -81,7 +84,18 @@ class Decision:
     ) -> tuple[Int[np.ndarray, " clips"], Float[np.ndarray, " clips"]]:
         """Returns the place in `names` of each row's best answer, and its score."""
         if not self.gated:
-            return chances.argmax(axis=1), chances.max(axis=1)
+            places, scores, of_nothing = (
+                chances.argmax(axis=1),
+                chances.max(axis=1),
+                1 - chances.sum(axis=1),
+            )
+            if self.may_abstain:
+                is_nothing = of_nothing > 0.5
+                places[is_nothing], scores[is_nothing] = (
+                    self.names.index(BACKGROUND),
+                    of_nothing[is_nothing],
+                )
+            return places, scores
         reached = np.where(chances >= self.thresholds, chances, -1)
         is_event = reached.max(axis=1) >= 0
         of_nothing = 1 - chances.max(axis=1, where=np.isfinite(self.thresholds), initial=0)

@@ -14,6 +14,7 @@ from jaxaudio.run import (
     augmentation,
     baselines,
     callbacks,
+    detecting,
     hyperparameters,
     judging,
     manifest,
@@ -32,28 +33,31 @@ from jaxaudio.storage import runs, trust
 from jaxaudio.train.trainer import Replica, State
 
 
-def fit(job: Job, workdir: Path) -> runs.Run:
+def fit(job: Job, workdir: Path, detector: detecting.Plan | None = None) -> runs.Run:
     """Starts, resumes or just opens the job's run in `workdir`."""
-    fit_together({workdir: job}, is_standalone=True)
+    fit_together({workdir: job}, is_standalone=True, detector=detector)
     return runs.read(workdir)
 
 
-def fit_together(jobs: Mapping[Path, Job], *, is_standalone: bool = False) -> None:
+def fit_together(
+    jobs: Mapping[Path, Job], *, is_standalone: bool = False, detector: detecting.Plan | None = None
+) -> None:
     """Finishes the run in each folder. The jobs may differ only in hyperparameters and seeds.
 
-    A run that `is_standalone`, unlike a study's cell, also gets baselines and its files' prints.
+    A run that `is_standalone`, unlike a study's cell, also gets baselines, its files' prints,
+    and any `detector`.
     """
     with contextlib.ExitStack() as claims:
         for workdir, job in jobs.items():
             trust.remember(own_code.names(job.config))
-            claims.enter_context(manifest.claim(workdir, manifest.of(job)))
+            claims.enter_context(manifest.claim(workdir, manifest.of(job, detector)))
         if unfinished := {path: job for path, job in jobs.items() if not runs.is_finished(path)}:
-            _train(unfinished, is_standalone)
+            _train(unfinished, is_standalone, detector)
         for workdir in jobs:
             runs.tidy(workdir)
 
 
-def _train(jobs: Mapping[Path, Job], is_standalone: bool) -> None:
+def _train(jobs: Mapping[Path, Job], is_standalone: bool, detector: detecting.Plan | None) -> None:
     first = next(iter(jobs.values()))
     clips, folds = _inputs(first)
     unlabelled = [*map(first.unlabelled, first.folds)] if first.lesson.unlabelled_epochs else []
@@ -79,7 +83,11 @@ def _train(jobs: Mapping[Path, Job], is_standalone: bool) -> None:
         job, own = jobs[network.workdir], outcomes[network.workdir]
         own.append(_outcome(job, network, state, seconds, ears))
         if len(own) == len(job.replicas):
-            _finish(job, network.workdir, outcomes.pop(network.workdir), ears, is_standalone)
+            stored = _contents(
+                job, network.workdir, outcomes.pop(network.workdir), ears, is_standalone
+            )
+            found, arrays = _joined(stored, detecting.contents(detector)) if detector else stored
+            runs.finish(network.workdir, found, **arrays)
 
 
 def _inputs(job: Job) -> tuple[Clips, list[Fold]]:
@@ -108,13 +116,13 @@ def _outcome(
     return Outcome(network.seed, network.fold, history, *held_out, frontend, seconds)
 
 
-def _finish(
+def _contents(
     job: Job,
     workdir: Path,
     outcomes: Sequence[Outcome],
     ears: Sequence[solving.Solved],
     is_standalone: bool,
-) -> None:
+) -> detecting.Contents:
     outcomes = sorted(outcomes, key=lambda outcome: (outcome.seed, outcome.fold))
     judged = judging.judge_all(job, outcomes)
     found = tables.make(job, outcomes, judged)
@@ -138,7 +146,15 @@ def _finish(
         arrays["ear"] = flatten_dict(by_fold, sep="/")
     if scores and own_code.names(job.config, own_code.PARTS_THAT_PREDICT):
         arrays["probe"] = _probe(job, workdir, *min(scores))
-    runs.finish(workdir, found, **arrays)
+    return detecting.Contents(found, arrays)
+
+
+def _joined(classifier: detecting.Contents, detector: detecting.Contents) -> detecting.Contents:
+    """Returns the files of both, with one table of results. Its accuracy is the classifier's."""
+    of_events = detector.tables["results"].drop(columns=["accuracy", "macro_f1", "train_seconds"])
+    results = classifier.tables["results"].merge(of_events, "left", ["seed", "fold"])
+    tables = classifier.tables | detector.tables | {"results": results}
+    return detecting.Contents(tables, classifier.arrays | detector.arrays)
 
 
 def _probe(job: Job, workdir: Path, seed: int, fold: int) -> dict[str, np.ndarray]:

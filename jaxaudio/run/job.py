@@ -117,7 +117,7 @@ def prepare(config: FrozenConfigDict, corpus: dataset.Corpus, like: Job | None =
     corpus = corpus.on_channel(config.data.channel)
     config, samples = rules.follow_data(config, corpus.clips)
     config, network = _with_located_network(config)
-    config, ears = _with_located_ears(config)
+    config, ears = with_located_ears(config)
     heard = examples_of(config, corpus, config.data.hop_seconds)
     classes = _classes(heard.corpus)
     others = OtherAudio(config, corpus)
@@ -211,7 +211,8 @@ def _with_located_network(
     return config, network
 
 
-def _with_located_ears(config: FrozenConfigDict) -> tuple[FrozenConfigDict, dict[str, str]]:
+def with_located_ears(config: FrozenConfigDict) -> tuple[FrozenConfigDict, dict[str, str]]:
+    """Returns the config with whole paths for the user's own ears, and each ear's digest."""
     named = networks.ear_files(config)
     paths = {key: ear.locate(name) for key, name in named.items()}
     own = {key: str(paths[key].resolve()) for key, name in named.items() if name not in ear.SHIPPED}

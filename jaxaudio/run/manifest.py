@@ -9,14 +9,16 @@ from typing import Any
 import jax
 
 from jaxaudio import kernels
+from jaxaudio.data.dataset import Corpus
 from jaxaudio.run import config as configs
+from jaxaudio.run.detecting import Plan
 from jaxaudio.run.job import Job
-from jaxaudio.storage import runs
+from jaxaudio.storage import manifests, runs
 
 _PACKAGES = ("jaxaudio", "jax", "jaxlib", "flax", "optax", "numpy", "scikit-learn", "av")
 
 
-def of(job: Job) -> dict[str, Any]:
+def of(job: Job, detector: Plan | None = None) -> dict[str, Any]:
     manifest = {
         "data": job.name,
         "source": str(job.source),
@@ -33,7 +35,28 @@ def of(job: Job) -> dict[str, Any]:
         manifest["network"] = job.network
     if job.ears:
         manifest["ears"] = job.ears
+    return (_with_detector(manifest, detector) if detector else manifest) | machine()
+
+
+def of_detector(
+    plan: Plan, corpus: Corpus, ears: dict[str, str], notes: list[str]
+) -> dict[str, Any]:
+    """Returns the manifest of a run that has no classifier."""
+    manifest = {
+        "data": corpus.name,
+        "source": str(corpus.source),
+        "fingerprint": corpus.fingerprint,
+        "config": configs.as_stored(plan.config),
+        "ears": ears,
+    }
+    manifest = _with_detector(manifest, plan)
+    manifest[runs.DETECTOR] |= {"is_alone": True, "notes": corpus.notes + plan.notes + notes}  # type: ignore[operator]
     return manifest | machine()
+
+
+def _with_detector(manifest: dict[str, Any], plan: Plan) -> dict[str, Any]:
+    fingerprint = manifests.digest([manifest["fingerprint"], plan.about["grid"], plan.others])
+    return manifest | {"fingerprint": fingerprint, runs.DETECTOR: plan.about}
 
 
 def claim(workdir: Path, manifest: dict[str, Any]) -> contextlib.AbstractContextManager[None]:

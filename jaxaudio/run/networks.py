@@ -65,7 +65,7 @@ def joined_ear(config: FrozenConfigDict) -> Ear | None:
 def ear_files(config: FrozenConfigDict) -> dict[str, str]:
     """Returns the weights of each ear that a config uses, by dotted key."""
     own = config.frontend.get("file", Ear.file) if config.frontend.name == "ear" else ""
-    named = {"frontend.file": own, "ear.file": config.ear.file}
+    named = {"frontend.file": own, "ear.file": config.ear.file, "detector.ear": config.detector.ear}
     return {key: file for key, file in named.items() if file}
 
 

@@ -30,12 +30,14 @@ RELATIVES = 4  # Species in a family.
 VIEWS = 2  # Recordings of each, of different animals in different places.
 _HOP = 256
 _SAMPLES = ear.LEAST_FRAMES * _HOP
-_STRANGER_DB = (-30.0, -8.0)
-_STRANGER_SHARE = 0.35
+_STRANGER_DB = (-30.0, -6.0)
+_STRANGER_SHARE = 0.2
+_STRANGERS = 2  # In a family. Its recordings share them, as singing is the dearest part.
 _CUT_SHARE = 0.35
 _TEMPERATURE = 0.1
 _TRAIT_WEIGHT = 3.0
 _CALLING_WEIGHT = 0.5
+_STEP_WEIGHT = 0.5
 _NAME_WIDTH = 128
 _LEARNING_RATE = 0.01
 _UPDATES_PER_EPOCH = 20
@@ -52,6 +54,15 @@ class Views(NamedTuple):
     calling: Float[Array, "*views steps"]
 
 
+class Said(NamedTuple):
+    """A name for the species, from all of a recording and from each step; its traits; its calls."""
+
+    names: Float[Array, "views name"]
+    step_names: Float[Array, "views steps name"]
+    traits: Float[Array, "views traits"]
+    calling: Float[Array, "views steps"]
+
+
 class Pupil(nn.Module):
     """The ear, with the layers that only its lessons need."""
 
@@ -59,13 +70,13 @@ class Pupil(nn.Module):
     form: kernels.Form | None = None
 
     @nn.compact
-    def __call__(self, images: Any) -> tuple[Array, Array, Array]:
-        """Returns a name for each recording's species, its traits, and when it calls."""
+    def __call__(self, images: Any) -> Said:
         heard = EarNet(self.form, name="ear")(images)
         summary = ear.over_time(heard.features, ear.sounding(images).astype(images.dtype))
         hidden = nn.relu(nn.Dense(256, name="hidden")(summary))
         names = nn.Dense(_NAME_WIDTH, name="names")(hidden)
-        return names, nn.Dense(self.traits, name="traits")(summary), heard.calling
+        step_names = nn.Dense(_NAME_WIDTH, name="step_names")(heard.features)
+        return Said(names, step_names, nn.Dense(self.traits, name="traits")(summary), heard.calling)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -147,23 +158,41 @@ def pretrain(workdir: Path, *, seed: int, updates: int, families: int) -> pd.Dat
 @jax.jit
 def family(key: PRNGKeyArray) -> Views:
     """Returns `VIEWS` recordings of each of `RELATIVES` species that have much in common."""
-    keys = jax.random.split(key, 1 + RELATIVES + RELATIVES * VIEWS)
-    ancestor = synthesis.imagine(keys[0])
-    relatives = jax.vmap(synthesis.relative, (0, None))(keys[1 : 1 + RELATIVES], ancestor)
+    count = RELATIVES * VIEWS
+    ancestor_key, *keys = jax.random.split(key, 6)
+    relative_keys, animal_keys, stranger_keys, song_keys, view_keys = map(
+        jax.random.split, keys, (RELATIVES, count, _STRANGERS, count + _STRANGERS, count)
+    )
+    ancestor = synthesis.imagine(ancestor_key)
+    relatives = jax.vmap(synthesis.relative, (0, None))(relative_keys, ancestor)
     # One axis for both: jaxlib 0.10.2's CPU code can crash on an array of eight axes.
     species = jax.tree.map(lambda own: own.repeat(VIEWS, axis=0), relatives)
-    return jax.vmap(_view)(keys[1 + RELATIVES :], species)
+    animals = jax.vmap(synthesis.individual)(animal_keys, species)
+    strangers = jax.vmap(synthesis.imagine)(stranger_keys)
+    singers = jax.tree.map(lambda *own: jnp.concatenate(own), animals, strangers)
+    songs, calls = jax.vmap(synthesis.sing, (0, 0, None))(song_keys, singers, _SAMPLES)
+    calls = jax.tree.map(lambda own: own[:count], calls)
+    view = jax.vmap(_view, (0, 0, 0, None))
+    images, calling = view(view_keys, songs[:count], calls, songs[count:])
+    return Views(images, animals.traits, calling)
 
 
-def _view(key: PRNGKeyArray, species: synthesis.Species) -> Views:
-    animal_key, stranger_key, scene_key, draw_key = jax.random.split(key, 4)
-    animal, draw = synthesis.individual(animal_key, species), Draws(draw_key, 8)
-    both = jax.tree.map(lambda *own: jnp.stack(own), animal, synthesis.imagine(stranger_key))
-    stranger_db = jnp.where(draw.chance(_STRANGER_SHARE), draw.between(*_STRANGER_DB), -jnp.inf)
-    wave, calls = synthesis.scene(scene_key, both, jnp.stack([0.0, stranger_db]), _SAMPLES)
+def _view(
+    key: PRNGKeyArray,
+    song: Float[Array, " samples"],
+    calls: synthesis.Calls,
+    strangers: Float[Array, "strangers samples"],
+) -> tuple[Float[Array, "frames bands channels"], Float[Array, " steps"]]:
+    """Returns the image of a song as it was recorded, and how much of each step it calls."""
+    record_key, draw_key = jax.random.split(key)
+    draw = Draws(draw_key, 4 + 3 * _STRANGERS)
+    for stranger in strangers:
+        gain = draw.chance(_STRANGER_SHARE) * 10 ** (draw.between(*_STRANGER_DB) / 20)
+        song += gain * jnp.roll(stranger, draw.between(0, _SAMPLES).astype(int))
+    wave = synthesis.record(record_key, song)
 
     # People often cut a clip close to its calls, and it is then padded with silence.
-    starts, stops = calls.starts[0], calls.stops[0]
+    starts, stops = calls
     first = starts.min(where=stops > starts, initial=_SAMPLES) * (1 - draw.between(0, 1) ** 4)
     last = stops.max(where=stops > starts, initial=0)
     last += (_SAMPLES - last) * draw.between(0, 1) ** 4
@@ -175,28 +204,33 @@ def _view(key: PRNGKeyArray, species: synthesis.Species) -> Views:
     overlaps = jnp.minimum(stops, edges + step) - jnp.maximum(starts, edges)
     calling = jnp.maximum(overlaps, 0).sum(axis=1) / step
     bands = Warped(synthesis.RATE, _HOP, ear.BANDS, parent=None)
-    return Views(ear.image(bands, wave), animal.traits, calling)
+    return ear.image(bands, wave), calling
 
 
 def _loss(
     pupil: Pupil, dtype: str, params: Any, model_state: Any, key: PRNGKeyArray, batch: Views
 ) -> Outcome:
-    """Each recording must find the other of its species, and tell its animal's traits and calls."""
+    """Each recording must find the other of its species, and so must each step of a call.
+
+    It must also tell its animal's traits, and when it calls.
+    """
     images, traits, calling = jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), batch)
     params, images = optax.tree.cast((params, images), dtype)
-    said = pupil.apply({"params": params}, images)
-    names, said_traits, said_calling = optax.tree.cast(said, "float32")
+    said = optax.tree.cast(pupil.apply({"params": params}, images), "float32")
 
-    names /= jnp.linalg.norm(names, axis=1, keepdims=True) + 1e-6
-    likeness = jnp.where(jnp.eye(len(names), dtype=bool), -1e9, names @ names.T / _TEMPERATURE)
+    names = jnp.concatenate([said.names[:, None], said.step_names], axis=1)
+    names /= jnp.linalg.norm(names, axis=2, keepdims=True) + 1e-6
+    is_itself = jnp.eye(len(names), dtype=bool)[:, None]
+    likeness = jnp.where(is_itself, -1e9, names @ names[:, 0].T / _TEMPERATURE)
     twins = jnp.arange(len(names)) ^ 1
-    losses = optax.softmax_cross_entropy_with_integer_labels(likeness, twins)
-    losses += _TRAIT_WEIGHT * ((said_traits - traits) ** 2).mean(axis=1)
-    losses += _CALLING_WEIGHT * optax.sigmoid_binary_cross_entropy(said_calling, calling).mean(
-        axis=1
+    surprise = optax.softmax_cross_entropy(likeness, jax.nn.one_hot(twins, len(names))[:, None])
+    step_shares = calling / (calling.sum(axis=1, keepdims=True) + 1e-6)
+    losses = (
+        surprise[:, 0]
+        + _STEP_WEIGHT * (step_shares * surprise[:, 1:]).sum(axis=1)
+        + _TRAIT_WEIGHT * ((said.traits - traits) ** 2).mean(axis=1)
+        + _CALLING_WEIGHT * optax.sigmoid_binary_cross_entropy(said.calling, calling).mean(axis=1)
     )
-    by_family = jnp.stack([losses, likeness.argmax(axis=1) == twins]).reshape(
-        2, len(batch.images), -1
-    )
-    losses, hits = by_family.mean(axis=2)
+    hits = likeness[:, 0].argmax(axis=1) == twins
+    losses, hits = jnp.stack([losses, hits]).reshape(2, len(batch.images), -1).mean(axis=2)
     return Outcome(losses, hits, model_state)

@@ -73,6 +73,20 @@ KEYS = {
         str, "", None, "The weights of an [ear](ear.md) to join to the network, if any"
     ),
     "ear.hop": Key(int, None, _whole(4, 2**20), "That ear's step, in samples. Follows the data"),
+    "detector.ear": Key(
+        str,
+        "",
+        None,
+        "The weights of the ear for [a detector](detector.md). Without any, there is none",
+    ),
+    "detector.precision": Key(
+        float,
+        None,
+        Range(0.01, 0.999),
+        "If set, thresholds are for this precision and not the best F1",
+    ),
+    "detector.scenes": Key(int, 640, _whole(8, 5000), "That it learns from; more for more classes"),
+    "detector.updates": Key(int, 220, _whole(1, 100_000), "Of each head; more for more classes"),
     "augment.expand": Key(str, "", None, "[Augmentations](augmentation.md) that add copies"),
     "augment.online": Key(str, "", None, "Those that are drawn afresh in every step"),
     "augment.probability": Key(float, 0.5, Range(0, 1), "That an online one changes a clip"),

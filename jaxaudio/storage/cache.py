@@ -42,7 +42,7 @@ def folder(name: str) -> Path:
         tempfile.TemporaryFile(dir=path).close()
     except OSError:
         path = Path(_stand_in(home()).name, name)
-        path.mkdir(exist_ok=True)
+        path.mkdir(parents=True, exist_ok=True)
     return path
 
 
@@ -107,6 +107,16 @@ def mapped(
             _write(stream, arrays, size, fill, what)
 
     return np.memmap(kept("arrays", key, make), mode="r", shape=size)
+
+
+def large(key: str, make: Callable[[Path], object]) -> Path:
+    """Returns a file as `kept` does, but one that makes room for itself, and may have to give way."""
+
+    def with_room(path: Path) -> None:
+        make(path)
+        _evict(folder("arrays"), _ARRAY_BYTES - path.stat().st_size)
+
+    return kept("arrays", key, with_room)
 
 
 def _write(

@@ -19,6 +19,7 @@ from jaxaudio.storage import claims, files, manifests
 ROW = np.dtype(
     [("start", "<i8"), ("stop", "<i8"), ("label", "<i4"), ("score", "<f4"), ("listed", "?")]
 )
+BANDED_ROW = np.dtype([*ROW.descr, ("low_hz", "<f4"), ("high_hz", "<f4")])  # A detector's event.
 REMEDY = "choose another --output. The table was not changed"
 _LOG = "recordings.jsonl"
 _ROWS_AT_ONCE = 50_000
@@ -89,6 +90,10 @@ class Record:
         if whole != content:
             os.truncate(log, len(whole))
 
+    @property
+    def row(self) -> np.dtype:
+        return BANDED_ROW if self.about.get("banded") else ROW
+
     def add(self, recording: Recording) -> None:
         self._append(dataclasses.asdict(recording))
 
@@ -101,7 +106,7 @@ class Record:
         manifests.write(self.folder / claims.BATCH, self.about | {"lines": self._lines})
 
     def store(self, parts: Iterable[np.ndarray]) -> str:
-        """Stores arrays of `ROW`, and returns their digest."""
+        """Stores arrays of `row`, and returns their digest."""
         with files.writing(new := self.folder / "rows/new") as stream:
             for rows in parts:
                 stream.write(rows.tobytes())
@@ -119,7 +124,7 @@ class Record:
     def rows(self, recording: Recording) -> Iterator[np.ndarray]:
         """Yields a recording's rows, some thousands at a time."""
         with self.rows_file(recording).open("rb") as stream:
-            while len(rows := np.fromfile(stream, ROW, _ROWS_AT_ONCE)):
+            while len(rows := np.fromfile(stream, self.row, _ROWS_AT_ONCE)):
                 yield rows
 
     def _append(self, entry: dict[str, Any]) -> None:

@@ -10,7 +10,7 @@ from flax.traverse_util import flatten_dict
 from jaxaudio.errors import UserError
 from jaxaudio.storage import files
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 
 def write(path: Path, manifest: dict[str, Any]) -> None:

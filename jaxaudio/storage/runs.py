@@ -19,6 +19,7 @@ from jaxaudio.storage import claims, files, manifests, version1
 
 PROGRESS = "progress"
 WEIGHTS = "weights"
+DETECTOR = "detector"  # Its folder, and its part of the manifest.
 _STATE = "@"  # Starts the name of an array that is not a weight, such as a running mean.
 _CHECKSUMS = "checksums.json"
 _RESULTS = "results.csv"  # Written last, so a run is finished exactly when it exists.
@@ -93,7 +94,7 @@ def claim(
     """Holds a folder that is new or has this very manifest in it. Any other is left untouched."""
     tables = [f"{name}.csv" for name in (*_TABLES, *_OPTIONAL_TABLES)]
     arrays = [f"{name}.safetensors" for name in _ARRAYS]
-    owned = (PROGRESS, WEIGHTS, _CHECKSUMS, *arrays, *tables)
+    owned = (PROGRESS, WEIGHTS, DETECTOR, _CHECKSUMS, *arrays, *tables)
     return claims.claim(workdir / claims.RUN, manifest, owned, complete)
 
 
@@ -121,9 +122,14 @@ def tidy(workdir: Path) -> None:
         shutil.rmtree(workdir / PROGRESS)
 
 
+def holds_autoencoder(workdir: Path) -> bool:
+    return "examples" in _manifest(workdir)
+
+
 def holds_classifier(workdir: Path) -> bool:
-    """Says whether a run is a classifier's, and not an autoencoder's."""
-    return "examples" not in _manifest(workdir)
+    """Says whether a run has one, and not an autoencoder or a detector alone."""
+    manifest = _manifest(workdir)
+    return "examples" not in manifest and not manifest.get(DETECTOR, {}).get("is_alone")
 
 
 def open_checked(workdir: Path) -> dict[str, Any]:
@@ -146,8 +152,10 @@ def open_checked(workdir: Path) -> dict[str, Any]:
 
 
 def read(workdir: Path) -> Run:
-    if not holds_classifier(workdir):
+    if holds_autoencoder(workdir):
         raise UserError(f"{workdir} holds an autoencoder, not a classifier. Use align or repeats.")
+    if not holds_classifier(workdir):
+        raise UserError(f"{workdir} holds only a detector. For this, train with --config=scratch.")
     manifest = open_checked(workdir)
     tables: dict[str, Any] = {name: read_table(workdir, name) for name in _TABLES}
     for name in _OPTIONAL_TABLES:

@@ -4,7 +4,7 @@ All are pure functions of a key and one example, so `jax.vmap` and `jax.jit` app
 """
 
 from jaxaudio.synthesis.calls import RATE, Calls
-from jaxaudio.synthesis.scenes import Scene, scene
+from jaxaudio.synthesis.scenes import Scene, noise, record, scene
 from jaxaudio.synthesis.species import Species, imagine, individual, relative
 from jaxaudio.synthesis.voice import sing
 
@@ -15,6 +15,8 @@ __all__ = [
     "Species",
     "imagine",
     "individual",
+    "noise",
+    "record",
     "relative",
     "scene",
     "sing",

@@ -13,6 +13,7 @@ KNOTS = 6  # A course over a call goes through so many points.
 NOTE_KNOTS = 4
 FORMANTS = 3
 _MELODY_NOTES = 8
+_BODY_KNOTS = 14
 
 
 class Trait(NamedTuple):
@@ -49,6 +50,8 @@ GROUPS = {
         "formant_gains": Trait(FORMANTS, 0.3),
     },
     "vowels": {"vowels": Trait(FORMANTS * KNOTS, 0.25), "vowel_depth": Trait(1, 0.15)},
+    "body": {"body": Trait(_BODY_KNOTS, 0.3), "body_depth": Trait(1, 0.15)},
+    "darkening": {"darkening": Trait(1, 0.2), "effort": Trait(1, 0.2)},
     "length": {"length": Trait(1, 0.15)},
     "envelope": {
         "attack": Trait(1, 0.25),

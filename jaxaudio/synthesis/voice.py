@@ -29,9 +29,12 @@ def sing(key: PRNGKeyArray, animal: Species, samples: int) -> tuple[Wave, Calls]
     draw_key, noise_key = jax.random.split(key)
     draw = Draws(draw_key, 128 + samples // 48)
     performance, times = calls.perform(draw, animal, samples)
-    tone = spectral.stft(_tone(draw, animal, performance, samples), n_fft=WINDOW, hop=HOP)
+    # Without this scaling, XLA computes the tone again inside each frame, ten times more slowly.
+    tone = loudest_to_one(_tone(draw, animal, performance, samples))
+    tone = spectral.stft(tone, n_fft=WINDOW, hop=HOP)
     progress = performance.progress[:: HOP // STEP][: len(tone)]
-    formants = _formants(animal, progress)
+    loudness = performance.amplitude[:: HOP // STEP][: len(tone)]
+    formants = _formants(animal, progress) * _timbre(animal, progress, loudness)
     breath = calls.course(animal.normal("breath"), progress)
     noisiness_db = (
         22 * animal.normal("noisiness") - 12 + animal.times("breath_depth", 1.0, 25.0) * breath
@@ -110,6 +113,17 @@ def _formants(animal: Species, progress: Float[Array, " frames"]) -> Float[Array
     peaks = 1 / (1 + ((PLACES - centres[..., None]) / widths) ** 2)
     gains = (animal.times("formant_gains", 0.2, 1.0)[:, None, None] * peaks).sum(axis=0)
     return jnp.where(animal.has("formants", 0.65), gains, 1)
+
+
+def _timbre(
+    animal: Species, progress: Float[Array, " frames"], loudness: Float[Array, " frames"]
+) -> Float[Array, "frames bins"]:
+    """Returns a body's fixed gains, tilted as a call goes on, and towards the top if it is loud."""
+    body = calls.course(animal.normal("body"), jnp.asarray(PLACES))
+    tilt_db = 12 * (animal.normal("darkening") + 0.5) * (0.5 - progress)
+    tilt_db += animal.times("effort", 1.0, 40.0) * (loudness / (loudness.max() + 1e-9) - 1)
+    gains_db = animal.times("body_depth", 0.5, 10.0) * body + tilt_db[:, None] * PLACES
+    return jnp.exp(gains_db * np.log(10) / 20)
 
 
 def _noise_band(animal: Species) -> Float[Array, " bins"]:

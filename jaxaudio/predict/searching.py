@@ -1,0 +1,123 @@
+"""Search by example: a brief detector from a few calls, over what the ear has heard before."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxaudio import progress
+from jaxaudio.data import audio, channels, dataset, inventory, measuring, paths
+from jaxaudio.detection import detector, head, hearing, labelled, survey, templates, training
+from jaxaudio.detection.detector import Detector
+from jaxaudio.detection.hearing import Grid, Heard
+from jaxaudio.errors import UserError
+from jaxaudio.frontends import ear
+from jaxaudio.predict import batch, finding, formats
+from jaxaudio.run import config
+from jaxaudio.storage import cache, files
+
+MOST_ROWS = 10_000  # For each class.
+_EFFORT = training.Effort(scenes=288, updates=160)
+_FILES_AN_ENTRY = 64  # Of the cache.
+
+
+class Found(NamedTuple):
+    """The events, best first; the files that could not be read; and what else to know."""
+
+    rows: pd.DataFrame
+    hours: float
+    skipped: list[batch.Problem]
+    notes: list[str]
+
+
+def search(
+    examples: dataset.Corpus, given: Sequence[Path], channel: int | None, seed: int
+) -> Found:
+    if channel is not None and channel < 1:
+        raise UserError(f"--channel is {channel}. Channels count from 1.")
+    if not 0 <= seed <= 2**30:
+        raise UserError(f"--seed is {seed}. Set it between 0 and {2**30}.")
+    found, left_out = inventory.recordings(given)
+    names = [*map(paths.printable, found)]
+    listed = pd.DataFrame(
+        {"path": names, "file": found, "origin": names, "channel": channel or channels.AUTOMATIC}
+    )
+    recordings, faults = measuring.try_to_measure(listed)
+    skipped = [batch.Problem(names[row], True, fault) for row, fault in faults.items()]
+    if recordings.empty:
+        raise UserError(
+            f"None of the recordings can be read. {skipped[0].path} {skipped[0].problem}"
+        )
+
+    own, classes = _learn(examples, recordings, seed)
+    tables: list[pd.DataFrame] = []
+    for row, chunks in _heard(own.grid, recordings):
+        events = detector.in_recording(own.events(chunks), own.grid, row.sample_rate, row.frames)
+        with audio.opened(row.file) as sound:
+            about = batch.about(sound) | {"path": row.path}
+        tables.append(
+            formats.table(finding.listed(events, np.zeros(len(classes)), 0), about, classes)
+        )
+        if sum(map(len, tables)) > 2 * MOST_ROWS * len(classes):
+            tables = [_best(tables)]
+    notes = examples.notes[1:] + left_out.sentences() + measuring.remarks(recordings)
+    hours = dataset.durations(recordings).sum() / 3600
+    return Found(_best(tables), hours, batch.unreadable_folders(left_out) + skipped, notes)
+
+
+def _best(tables: list[pd.DataFrame]) -> pd.DataFrame:
+    rows = pd.concat([own for own in tables if len(own)] or tables[:1], ignore_index=True)
+    ranked = rows.sort_values("score", ascending=False, kind="stable")
+    return ranked.groupby("label").head(MOST_ROWS).reset_index(drop=True)
+
+
+def _learn(
+    examples: dataset.Corpus, recordings: pd.DataFrame, seed: int
+) -> tuple[Detector, list[str]]:
+    """Trains on the examples, set into the recordings that are to be searched."""
+    stretches, marks = labelled.of(examples.rows, recordings)
+    # Whoever marks a few examples does not mean that the rest of that recording has none.
+    kinds = stretches.kind.replace(labelled.ANNOTATED, labelled.UNLABELLED)
+    given = labelled.Labelled(stretches.assign(part=0, kind=kinds), marks)
+    if not (classes := given.classes):
+        raise UserError(f"{examples.source} has only background. Give an example of a call.")
+    found = survey.survey(given.calls, config.load("default").detector.ear)
+    effort = _EFFORT.for_classes(len(classes))
+    searched, _, pool = training.prepared(given, found, seed, [0], effort, "Learning the examples")
+    params = head.train(
+        seed, pool.lessons, pool.of_only([0]), classes=len(classes), updates=effort.updates
+    )
+    shapes = templates.chosen(searched.templates, [0], templates.FOR_A_DETECTOR)
+    return Detector(found.grid, params, shapes), classes
+
+
+def _heard(grid: Grid, recordings: pd.DataFrame) -> Iterator[tuple[Any, Iterator[Heard]]]:
+    """Yields each recording's row and chunks. Those that were heard before come from the cache."""
+    code = [files.digest(path) for path in (ear.locate(grid.ear), Path(hearing.__file__))]
+    how = dataclasses.astuple(grid), code, measuring.decoder_version()
+    with progress.bar("Searching", len(recordings)) as bar:
+        for first in range(0, len(recordings), _FILES_AN_ENTRY):
+            rows = [*recordings[first : first + _FILES_AN_ENTRY].itertuples()]
+            key = ascii((how, [(row.file_digest, int(row.channel)) for row in rows]))
+            with cache.large(key, lambda path, rows=rows: _write(path, grid, rows)).open(
+                "rb"
+            ) as stream:  # type: ignore[misc]
+                for row in rows:
+                    chunks = (Heard(np.load(stream), np.load(stream)) for _ in itertools.count())
+                    yield row, itertools.takewhile(lambda chunk: len(chunk.features), chunks)
+                    bar.update()
+
+
+def _write(path: Path, grid: Grid, rows: list[Any]) -> None:
+    """Writes each recording's chunks, and after them an empty one."""
+    end = Heard(np.zeros((0, 0), np.float16), np.zeros(0, bool))
+    with path.open("wb") as stream:
+        for row in rows:
+            with audio.naming(row.path), audio.opened(row.file) as sound:
+                chunks = hearing.along(grid, sound.blocks(), row.sample_rate, row.channel)
+                for array in itertools.chain(itertools.chain.from_iterable(chunks), end):
+                    np.save(stream, array)

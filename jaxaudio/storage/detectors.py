@@ -1,0 +1,63 @@
+"""A run's detector as it is stored, in the folder `detector` of the run (docs/folders.md)."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from flax.traverse_util import unflatten_dict
+
+from jaxaudio.storage import runs
+
+_TABLES = ("data", "stretches", "events", "marks", "thresholds", "errors")
+
+
+@dataclasses.dataclass(frozen=True)
+class DetectorRun:
+    """A finished run's detector.
+
+    Attributes:
+        data: The files that the final head learned from.
+        stretches: What was held out. `events` and `marks` are in those, for each seed.
+        errors: The worst of them, whose `sounds` are kept by their row.
+        head: The final head's weights.
+    """
+
+    manifest: dict[str, Any]
+    results: pd.DataFrame
+    data: pd.DataFrame
+    stretches: pd.DataFrame
+    events: pd.DataFrame
+    marks: pd.DataFrame
+    thresholds: pd.DataFrame
+    errors: pd.DataFrame
+    sounds: dict[str, np.ndarray]
+    head: dict[str, Any]
+    templates: dict[str, np.ndarray]
+    prints: dict[str, np.ndarray]
+
+    @property
+    def about(self) -> dict[str, Any]:
+        return self.manifest[runs.DETECTOR]
+
+
+def named(name: str) -> str:
+    """Returns the name by which `runs.finish` writes one of a detector's files."""
+    return f"{runs.DETECTOR}/{name}"
+
+
+def read(workdir: Path) -> DetectorRun | None:
+    """Returns a run's detector, if it has one."""
+    manifest = runs.open_checked(workdir)
+    if runs.DETECTOR not in manifest:
+        return None
+    return DetectorRun(
+        manifest,
+        runs.read_table(workdir, "results"),
+        *(runs.read_table(workdir, named(name)) for name in _TABLES),
+        runs.read_arrays(workdir, named("errors")),  # type: ignore[call-arg]
+        unflatten_dict(runs.read_arrays(workdir, named("head")), sep="/"),
+        runs.read_arrays(workdir, named("templates")),
+        runs.read_arrays(workdir, "prints"),
+    )
