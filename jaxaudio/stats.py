@@ -146,7 +146,7 @@ def _p(distance: float, variances: np.ndarray, freedom: np.ndarray) -> float:
     return optimize.brentq(lambda level: _margin(variances, freedom, level) - distance, _TINY, 1.0)
 
 
-def share_interval(mean: float, margin: float, clips: float) -> tuple[float, float]:
+def share_interval(mean: float, margin: float, clips: int | float) -> tuple[float, float]:
     """Returns the mean and its margin, widened where a score near 0 or 1 has too small a spread."""
     if np.isnan(margin):
         return np.nan, np.nan

@@ -83,7 +83,7 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
         default=[],
         type=Path,
         metavar="AUDIO",
-        help="unlabelled recordings from your own sites, for the detector; they may hold a few calls",
+        help="unlabelled recordings from your sites, for the detector; a few calls may be in them",
     )
     takes_config(train, "default")
     train.add_argument("--workdir", required=True, type=Path, metavar="DIR", help="where to write")

@@ -20,9 +20,7 @@ def main(args: argparse.Namespace) -> int:
 
     for problem in found.skipped:
         print(f"Skipped: {problem.path} {problem.problem}", file=sys.stderr)
-    print(
-        f"Events: {len(found.rows)} in {found.hours:.3g} h, best first. Listen down the table until they go wrong."
-    )
+    print(f"Events: {len(found.rows)} in {found.hours:.3g} h, best first.")
     for note in found.notes:
         print(f"Note: {note}")
     print(f"Output: {args.output.resolve()}")

@@ -9,9 +9,9 @@ from jaxaudio.errors import UserError
 from jaxaudio.music import examples
 from jaxaudio.music import run as autoencoder
 from jaxaudio.report import page
-from jaxaudio.storage import runs
 from jaxaudio.run import config, process, whole
 from jaxaudio.run.networks import AUTOENCODER
+from jaxaudio.storage import runs
 
 
 def main(args: argparse.Namespace) -> int:

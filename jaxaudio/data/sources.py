@@ -73,7 +73,7 @@ def find(data: Path, read_as: str | None = None) -> Listing:
 
 
 def one_class(data: Path) -> Listing | None:
-    """Lists a recording, or a folder with no subfolders or tables, as clips of a class of its name."""
+    """Lists a recording, or a folder with no subfolders or labels, as a class of its name."""
     left_out = LeftOut()
     everything = [*inventory.walk(data, left_out)] if data.is_dir() else [data]
     files, root = [*filter(is_audio, everything)], data if data.is_dir() else data.parent

@@ -1,9 +1,9 @@
-"""Takes a call out of its recording: where it lies, in time and frequency, and without the noise."""
+"""Finds where a call lies in time and frequency, and takes it out without the noise."""
 
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxtyping import Float
@@ -24,6 +24,7 @@ _CLEARLY_ALIKE = 0.15  # The correlation of calls in some range of bins, if they
 _IN_STEP = 0.4  # Of the best range's correlation.
 _IN_BAND = 0.2  # Of the `excess` in the class's best bin.
 _BAND_MARGIN = 1.12  # Another animal may be so much higher or lower.
+_FRINGE = 0.03  # Of what stands out in a call lies beyond each end of its band.
 _ACTIVE_DB = 18.0  # Below a clip's clearest moment.
 _LEAST_CLARITY = 1.5 * _STANDS_OUT
 PAUSE_FRAMES = 8  # A shorter pause lies within one call.
@@ -127,7 +128,7 @@ def _likeness(courses: Float[np.ndarray, "calls moments bins"]) -> float:
     return ((units.sum(axis=0) ** 2).sum() - (units**2).sum()) / pairs
 
 
-def clarity(power: Float[np.ndarray, "*frames bins"], floor: Spectrum) -> np.ndarray:
+def clarity(power: Float[np.ndarray, "*frames bins"], floor: Spectrum) -> Any:
     """Returns how far a sound stands above a noise. Its best few bins count most."""
     return np.linalg.norm((power / floor).astype(np.float64), ord=4, axis=-1)
 
@@ -146,7 +147,7 @@ def active(analysis: Analysis, band: Spectrum | None, pause: int) -> list[tuple[
     runs = [
         r for r in runs if loudness[r].max(initial=0) > loudest / 10 ** (_FAINTEST_PART_DB / 10)
     ]
-    ends = [((r[0] - 1) * analysis.hop, (r[-1] + 1) * analysis.hop) for r in runs]
+    ends = [(int(r[0] - 1) * analysis.hop, int(r[-1] + 1) * analysis.hop) for r in runs]
     return [(max(start, 0), min(stop, len(analysis.wave))) for start, stop in ends] or whole
 
 
@@ -163,12 +164,12 @@ def take(analysis: Analysis, band: Spectrum | None, spans: Sequence[tuple[int, i
         )
         clearness = clarity(power, floor)
         heard = np.cumsum(np.log1p(power / floor).max(axis=0) ** 4 + 1e-30)
-        low, high = np.searchsorted(heard, np.array([0.03, 0.97]) * heard[-1]) + [-1, 1]
+        low, high = np.searchsorted(heard, heard[-1] * np.array([_FRINGE, 1 - _FRINGE]))
         fade = signal.windows.tukey(stop - start, min(analysis.hop / (stop - start), 0.2))
         clean, raw = whole[start:stop], analysis.wave[start:stop] - analysis.wave.mean()
-        waves = ((fade * own).astype(np.float32) for own in (clean, raw - clean))
-        hz = max(low, 0) / analysis.window, min(high / analysis.window, 0.5)
-        calls.append(Call(*waves, power[clearness.argmax()], float(clearness.max()), hz))  # type: ignore[call-arg,arg-type]
+        clean, rest = ((fade * own).astype(np.float32) for own in (clean, raw - clean))
+        hz = max(low - 1, 0) / analysis.window, min((high + 1) / analysis.window, 0.5)
+        calls.append(Call(clean, rest, power[clearness.argmax()], float(clearness.max()), hz))
     return calls
 
 

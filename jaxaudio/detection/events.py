@@ -3,6 +3,7 @@
 No threshold enters here. So any threshold can be tried later on the same events.
 """
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
@@ -42,9 +43,9 @@ class Stream:
         held = answers if self._held is None else np.concatenate([self._held, answers])
         self._held, loudest = held, held[..., :2].max(axis=(1, 2))
         if len(held) > _MOST_HELD:
-            self._take(len(held) // 2 + loudest[len(held) // 2 :].argmin())
+            self._take(len(held) // 2 + int(loudest[len(held) // 2 :].argmin()))
         else:
-            self._take(np.flatnonzero(loudest < _EDGE * LEAST_SCORE).max(initial=0))
+            self._take(int(np.flatnonzero(loudest < _EDGE * LEAST_SCORE).max(initial=0)))
 
     def events(self) -> np.ndarray:
         """Returns all of them, once the recording has ended."""
@@ -57,7 +58,7 @@ class Stream:
             self._first, self._held = self._first + count, self._held[count:]
 
 
-def moved(events: np.ndarray, places: float) -> np.ndarray:
+def moved(events: np.ndarray, places: int) -> np.ndarray:
     later = events.copy()
     later["start"] += places
     later["stop"] += places
@@ -84,7 +85,7 @@ def in_windows(
 
 def of_answers(answers: Answers) -> np.ndarray:
     labels = np.flatnonzero(answers[..., 1].max(axis=0, initial=0) >= LEAST_SCORE)
-    rows = [row for label in labels for row in _of_class(answers[:, label], label)]
+    rows = [row for label in labels for row in _of_class(answers[:, label], int(label))]
     return np.array(rows, EVENT)
 
 
@@ -96,7 +97,7 @@ def _of_class(answers: Float[np.ndarray, "places 5"], label: int) -> Iterator[tu
     )  # One longer at each end, so an end can be a peak.
     peaks, shapes = signal.find_peaks(smooth, height=LEAST_SCORE, prominence=0)
     peaks = peaks[shapes["prominences"] >= _LEAST_DIP * smooth[peaks]] - 1
-    dips = [a + 1 + core[a + 1 : b].argmin() for a, b in zip(peaks, peaks[1:], strict=False)]
+    dips = [a + 1 + core[a + 1 : b].argmin() for a, b in itertools.pairwise(peaks)]
     for peak, first, end in zip(peaks, [0, *dips], [*dips, len(core)], strict=False):
         outside = first + np.flatnonzero(present[first:end] < _EDGE * present[peak])
         start = outside[outside < peak].max(initial=first - 1) + 1
@@ -104,7 +105,7 @@ def _of_class(answers: Float[np.ndarray, "places 5"], label: int) -> Iterator[tu
         weights = core[start:stop] + 1e-9
         chance = np.sqrt(smooth[peak + 1] * np.average(present[start:stop], weights=weights))
         rim = (stop - start) // 4
-        score = _with_fit(chance, fit[start + rim : stop - rim].max())
+        score = _with_fit(float(chance), float(fit[start + rim : stop - rim].max()))
         band = np.average([low[start:stop], high[start:stop]], axis=1, weights=weights)
         yield start, stop, label, score, *np.sort(band.clip(0, 1))
 

@@ -15,8 +15,8 @@ from jaxaudio.models.ear import with_neighbours
 from jaxaudio.train import loop, sampling
 from jaxaudio.train.trainer import PADDING, Outcome, Replica, Sampler, Trainer
 
-# Calls in a stretch. Times are in places, and the band is in shares of the bands, or NaN. A call that is
-# not `sure` may be there, so nothing is taught of its class. `ANY` stands for every class.
+# Times are in places, and the band is in shares of the bands, or NaN. A call that is not `sure`
+# may be there, so nothing is taught of its class. `ANY` stands for every class.
 CALL = np.dtype(
     [("start", "f4"), ("stop", "f4"), ("label", "i4"), ("low", "f4"), ("high", "f4"), ("sure", "?")]
 )
@@ -45,8 +45,8 @@ class Said(NamedTuple):
 class Lessons(NamedTuple):
     """Heard scenes, with each field of their `CALL`s. The rest of a scene's rows have no length."""
 
-    features: Float[Array, "scenes steps features"]
-    calls: dict[str, Array]
+    features: Float[Array | np.ndarray, "scenes steps features"]
+    calls: dict[str, Any]
 
 
 class Head(nn.Module):
@@ -108,7 +108,9 @@ def _train(replica: Replica, lessons: Lessons, classes: int, updates: int) -> An
     def stages(_: Any) -> list[Trainer]:
         return [trainer]
 
-    params = loop.run(stages, loop.init(stages, replica, lessons), replica, 1, lessons).params  # type: ignore[arg-type]
+    params = loop.run(
+        stages, loop.init(stages, replica, lessons), replica, jnp.int32(1), lessons
+    ).params  # type: ignore[arg-type]
     # The first layer takes in the standardising, so a stored head needs nothing else.
     kernel = scales[:, None] * params["narrow"]["kernel"]
     return params | {
@@ -119,7 +121,7 @@ def _train(replica: Replica, lessons: Lessons, classes: int, updates: int) -> An
 def targets(
     calls: dict[str, Any], places: int, classes: int
 ) -> tuple[Said, Float[Array, "places classes"]]:
-    """Returns what should be said of one scene, with chances for log-odds, and where that counts."""
+    """Returns the chances and bands that should be said of one scene, and where they count."""
     middles = jnp.arange(places)[:, None] + 0.5
     starts, stops, labels = calls["start"], calls["stop"], calls["label"][:, None]
     of_class = (labels == jnp.arange(classes)) | (labels == ANY)
@@ -161,7 +163,7 @@ def _loss(head: Head, params: Any, model_state: Any, key: PRNGKeyArray, batch: L
 def answers(
     params: Any, features: Float[Array, "steps features"], is_sounding: Bool[Array, " steps"]
 ) -> Float[Array, "places classes 4"]:
-    """Returns the fields of `Said` for one chunk, with chances for log-odds. Silence has no call."""
+    """Returns the fields of `Said` for one chunk, as chances. Silence has no call."""
     classes = len(params["said"]["bias"]) // PLACES_PER_STEP // len(Said._fields)
     said: Any = Head(classes, parent=None).apply({"params": params}, features[None].astype("f"))
     may_call = is_sounding.repeat(PLACES_PER_STEP)[:, None]

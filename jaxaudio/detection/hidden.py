@@ -20,7 +20,8 @@ from jaxaudio.detection.labelled import ANNOTATED, UNLABELLED
 from jaxaudio.detection.material import Material, Piece
 
 _WARY = scenes.Style(made_share=0.5, plain_share=0.0)
-SUSPECT = 0.25  # The least score of what may be a call.
+_SUSPECT = 0.25  # The least score of what may be a call, in an unlabelled recording.
+FAINT_SUSPECT = 0.05  # And where calls are known to be left unmarked.
 _RIM = 2  # Places around it are in doubt too.
 # A class is marked in part if, for each mark, so many unmarked events score as a typical mark does.
 _PARTLY = 0.2
@@ -59,7 +60,7 @@ def search(
     shapes = templates.of(material)
     if not is_needed(material):
         return Hidden(material, [], shapes, None)
-    pool = lessons.pool(scenes.stage(material), seed, parts, count, _WARY, advance)
+    pool = lessons.pool(scenes.stage(material, count), seed, parts, count, _WARY, advance)
     classes = len(material.classes)
     params = head.train(seed, pool.lessons, np.arange(count), classes=classes, updates=updates)
     scout, usable = (
@@ -81,10 +82,12 @@ def search(
     partly = _marked_in_part(material, found)
     pieces = []
     for piece, own in zip(material.pieces, found, strict=True):
-        is_open = (material.kinds[piece.stretch] == UNLABELLED) | np.isin(own["label"], partly)
+        is_open = np.isin(own["label"], partly) & (own["score"] >= FAINT_SUSPECT)
+        if material.kinds[piece.stretch] == UNLABELLED:
+            is_open |= own["score"] >= _SUSPECT
         calls = np.append(
             piece.calls,
-            _in_doubt(own[is_open & (own["score"] >= SUSPECT) & ~_is_marked(own, piece)]),
+            _in_doubt(own[is_open & ~_is_marked(own, piece)]),
         )
         pieces.append(dataclasses.replace(piece, calls=calls))
     return Hidden(dataclasses.replace(material, pieces=pieces), partly, shapes, scout)
@@ -121,7 +124,7 @@ def _marked_in_part(material: Material, found: list[np.ndarray]) -> list[int]:
     for label, name in enumerate(material.classes):
         own = heard[heard.label == label]
         hits = own.score[own.is_hit & (own.score < _COPY)]
-        typical = max(hits.median(), 2 * SUSPECT) if len(hits) else 1 - SUSPECT
+        typical = max(hits.median(), 2 * _SUSPECT) if len(hits) else 1 - _SUSPECT
         free = own.score[own.is_free]
         alike = max((free == _COPY).sum(), free.between(typical, 1).sum())
         if alike > max(_PARTLY * min(marks.get(name, 0), len(hits)), 1):

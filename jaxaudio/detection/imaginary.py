@@ -11,7 +11,7 @@ from jaxtyping import Float
 from jaxaudio import synthesis
 from jaxaudio.storage import cache, files
 
-_STRANGERS, _STRANGER_SAMPLES = 384, 2**14
+_STRANGERS, _STRANGER_SAMPLES = 1024, 2**14
 _NOISES, _NOISE_SAMPLES = 64, 2**17
 
 

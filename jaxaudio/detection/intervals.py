@@ -39,10 +39,10 @@ def estimate(
     by_seed = _rates(totals)
     without = _rates(totals.reindex(cells, level="seed") - counts).groupby("group").mean()
     margins = np.hypot(
-        _margin(without, len(without) - 1), _margin(by_seed, 1 / max(len(seeds) - 1, 1))
+        _margin(without, len(without) - 1.0), _margin(by_seed, 1 / max(len(seeds) - 1, 1))
     )
     mean, typical = by_seed.mean(), totals.mean()
-    share = min(calls / typical.marked, 1) if typical.marked else 1
+    share = min(calls / typical.marked, 1.0) if typical.marked else 1.0
     sizes = {
         "precision": typical.found,
         "recall": typical.marked,
@@ -70,6 +70,6 @@ def _rates(counts: pd.DataFrame) -> pd.DataFrame:
 
 
 def _margin(values: pd.DataFrame, factor: float) -> pd.Series:
-    """Returns the half-width for a variance of `factor` times that of the rows, or 0 for one row."""
+    """Returns the half-width for `factor` times the rows' variance, or 0 for one row."""
     spreads = np.sqrt(max(factor, 0) * values.var(ddof=0))
     return (student.isf(stats.LEVEL / 2, max(len(values) - 1, 1)) * spreads).fillna(0)

@@ -51,18 +51,20 @@ def judge(trained: Trained, folds: list[Fold], window_s: float, precision: float
         all_marks.append(marks.assign(seed=seed).join(by_part, on=["part", "label"]))
 
     found, marks = (pd.concat(own, ignore_index=True) for own in (all_events, all_marks))
-    rows = [
-        {"seed": seed, "fold": fold.name, "train_seconds": round(seconds, 3)}
-        | _scores(
-            *(_of(table, seed, fold) for table in (found, marks)),
-            stretches[stretches.fold == fold.name],
-            material.classes,
-            window_s,
-        )
-        for (seed, name), seconds in trained.seconds.items()
-        for fold in tested
-        if fold.name == name
-    ]
+    rows = []
+    for seed in dict.fromkeys(seed for seed, _ in trained.seconds):
+        for fold in tested:
+            own = (
+                _of(found, seed, fold),
+                _of(marks, seed, fold),
+                stretches[stretches.fold == fold.name],
+            )
+            about = {
+                "seed": seed,
+                "fold": fold.name,
+                "train_seconds": round(trained.seconds[seed, fold.name], 3),
+            }
+            rows.append(about | _scores(*own, material.classes, window_s))
     errors, sounds = _errors(trained, found, marks)
     thresholds = pd.DataFrame(
         {
@@ -77,7 +79,7 @@ def judge(trained: Trained, folds: list[Fold], window_s: float, precision: float
         "marks": marks[[*columns, "loudness_db"]],
         "thresholds": thresholds,
         "errors": errors,
-        "results": pd.DataFrame(rows).sort_values("seed", kind="stable"),
+        "results": pd.DataFrame(rows),
     }
     return Judged(tables, sounds)
 

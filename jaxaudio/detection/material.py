@@ -12,6 +12,7 @@ from jaxaudio.detection import cleaning, head, survey
 from jaxaudio.detection.cleaning import Analysis, Call, Spectrum
 from jaxaudio.detection.hearing import FRAMES_PER_PLACE, Grid, Wave
 from jaxaudio.detection.labelled import CLIP, Labelled
+from jaxaudio.errors import UserError
 
 SCENE_FRAMES = 512
 _MOST_SAMPLES, _MOST_PIECES = 2**26, 1024  # Of all pieces. More recordings are sampled.
@@ -101,10 +102,11 @@ def read(labelled: Labelled, found: survey.Survey) -> Material:
         return labels, None if any(band is None for band in own) else np.max(own, axis=0)
 
     taken = []
-    for row, (analysis, *span) in zip(exact.itertuples(), examples, strict=True):
+    for row, (analysis, start, stop) in zip(exact.itertuples(), examples, strict=True):
         labels, band = labels_and_band(row.sounds)
         taken += [
-            Taken(call, labels, row.stretch) for call in cleaning.take(analysis, band, [span])
+            Taken(call, labels, row.stretch)
+            for call in cleaning.take(analysis, band, [(start, stop)])
         ]
 
     marks = dict([*_with_lengths(labelled).groupby("stretch")])
@@ -117,8 +119,11 @@ def read(labelled: Labelled, found: survey.Survey) -> Material:
         else:
             inside = _marked(marks.get(row.stretch), row, grid, classes)
         pieces.append(Piece(analysis.wave, inside, floor, row.stretch, row.start))
-    seconds = found.seconds[classes].tolist()
-    return Material(labelled, classes, grid, seconds, bands, taken + _loudest(in_clips), pieces)
+    seconds, taken = found.seconds[classes].tolist(), taken + _loudest(in_clips)
+    taken = [own for own in taken if own.call.clean.any() or own.call.rest.any()]
+    if not taken:
+        raise UserError(f"Every call is silent, such as {calls.origin.iloc[0]}. Check the times.")
+    return Material(labelled, classes, grid, seconds, bands, taken, pieces)
 
 
 def as_calls(start: int, stop: int, call: Call, labels: tuple[int, ...], grid: Grid) -> list[tuple]:

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import soxr
 from jaxtyping import Array, Float
 
@@ -25,12 +26,13 @@ MADE = -1  # In place of the stretch, or of the part, of a background that is im
 _CLIP_SHARE = 0.25  # Of the backgrounds are loose clips as they are, if there are any.
 _SILENT_SHARE = 0.05
 _ENDS_SHARE = 0.15  # Of the scenes are of a recording that begins or ends within them.
-_FAINTEST_DB, _LOUDEST_DB = 19.0, 50.0  # Of a call's `cleaning.clarity`.
+_AUDIBLE_DB, _LOUDEST_DB = 14.0, 60.0  # Of a call's `cleaning.clarity`.
+_USABLE_DB = 11.0
 _SPEED_SD = 0.035
 _RAW_SHARE = 0.35  # Of the calls keep some of what was heard with them.
 _BOUT_SHARE = 0.15  # Of the calls are followed at once by another.
 _ALIKE_SHARE = 0.6  # Of the strangers.
-_DECOYS = 512
+_MOST_DECOYS = 512
 _ECHO_FRAMES = 24
 _COLOUR_DB, _COLOUR_KNOTS = 3.0, 8
 Rng = np.random.Generator
@@ -43,19 +45,22 @@ class Style(NamedTuple):
         calls: The mean pause after a call, in frames.
         others: And after a stranger, and after a decoy.
         raise_db: How much clearer a call may be than it was.
+        faintest_db: The least `cleaning.clarity` that a clearer call is brought down to.
         made_share: Of the backgrounds are imaginary, even if there are real ones.
         plain_share: Of a pool, at most, are pieces of the recordings with nothing added.
     """
 
-    calls: float = 56
-    others: float = 130
+    calls: float = 56.0
+    others: float = 130.0
     raise_db: float = 14.0
+    faintest_db: float = 26.0
     made_share: float = 0.12
     plain_share: float = 0.3
 
 
 LESSON = Style()
-TRIAL = Style(calls=400, others=800, raise_db=3.0, made_share=0.0)
+# Calls fill about a fortieth of its time. In the field they are rare, and then false alarms matter.
+TRIAL = Style(calls=1200.0, others=600.0, raise_db=4.0, faintest_db=28.0, made_share=0.0)
 
 
 class Scene(NamedTuple):
@@ -83,12 +88,15 @@ class Stage:
     noises: list[Piece]
 
 
-def stage(own: Material) -> Stage:
+def stage(own: Material, scenes: int) -> Stage:
+    """Prepares enough sounds that are none of the classes for so many scenes."""
     rng, made, window = np.random.default_rng(0), imaginary.sounds(), own.grid.bands.window
     nothing = np.zeros(0, head.CALL)
-    noises = [Piece(wave, nothing, Analysis(wave, window).floor, MADE) for wave in made.noises]
+    noises = [
+        Piece(wave, nothing, Analysis(wave, window).floor, MADE) for wave in made.noises[:scenes]
+    ]
     calls: dict[int, dict[Any, list[Taken]]] = {}
-    for taken in own.calls:
+    for taken in _clear_enough(own):
         calls.setdefault(own.parts[taken.stretch], {}).setdefault(taken.labels, []).append(taken)
     pieces: Any = {part: ([], [], []) for part in own.parts}
     for piece in own.pieces:
@@ -97,11 +105,11 @@ def stage(own: Material) -> Stage:
 
     real = [piece for piece in own.pieces if own.kinds[piece.stretch] != CLIP]
     decoys: dict[int, list[Call]] = {}
-    for _ in range(_DECOYS):
+    for _ in range(min(scenes, _MOST_DECOYS)):
         piece = _any(rng, real if real and rng.random() > LESSON.made_share else noises)
         part = MADE if piece.stretch == MADE else own.parts[piece.stretch]
         decoys.setdefault(part, []).extend(_decoy(rng, own, piece))
-    strangers = [_stranger(rng, own, wave) for wave in made.strangers]
+    strangers = [_stranger(rng, own, wave) for wave in made.strangers[: 2 * scenes]]
     by_class = {part: [*each.values()] for part, each in calls.items()}
     return Stage(own, by_class, pieces, decoys, strangers, noises)
 
@@ -110,14 +118,12 @@ def compose(stage: Stage, rng: Rng, parts: tuple[int, int], style: Style = LESSO
     """Returns a scene with calls from the first of the `parts`, in a background from the second."""
     grid = stage.material.grid
     piece = _background(stage, rng, parts[1], style)
-    background, calls = looped(piece, grid.hop, rng.integers(len(piece.wave)))
+    background, calls = looped(piece, grid.hop, int(rng.integers(len(piece.wave))))
     sounds, place = np.zeros_like(background), FRAMES_PER_PLACE * grid.hop
 
     def put(call: Call, wave: Wave, start: int) -> None:
         first, end = max(start, 0), min(start + len(wave), len(sounds))
-        sounds[first:end] += (
-            _gain(rng, call, piece, style.raise_db) * wave[first - start : end - start]
-        )
+        sounds[first:end] += _gain(rng, call, piece, style) * wave[first - start : end - start]
 
     if by_class := stage.calls.get(parts[0]):
         taken_up = calls[calls["sure"]]
@@ -138,7 +144,8 @@ def compose(stage: Stage, rng: Rng, parts: tuple[int, int], style: Style = LESSO
         background = background * 0
     wave = np.array(_recorded(background, sounds, *_acoustics(rng, grid.hop)))
     if rng.random() < _ENDS_SHARE and style != TRIAL:
-        first, end = np.sort(rng.uniform(-0.5, 1.5, 2).clip(0, 1) + [-0.1, 0.1]).clip(0, 1)
+        first = max(rng.uniform(-0.8, 0.8), 0.0)
+        end = min(first + rng.uniform(0.1, 1), 1.0)
         wave[: int(first * len(wave))], wave[int(end * len(wave)) :] = 0, 0
         calls = _sure_if_inside(calls, first, end)
     is_real = piece.stretch != MADE or parts[1] in stage.decoys
@@ -156,8 +163,16 @@ def looped(piece: Piece, hop: int, offset: int = 0) -> tuple[Wave, np.ndarray]:
     return wave, _sure_if_inside(calls)
 
 
+def _clear_enough(own: Material) -> list[Taken]:
+    """Leaves out the faintest calls, of which too little is left once their noise is gone."""
+    levels = pd.Series([10 * np.log10(taken.call.clarity + 1e-9) for taken in own.calls])
+    kinds = [f"{taken.labels} {own.parts[taken.stretch]}" for taken in own.calls]
+    least = levels.groupby(kinds).transform("median").clip(upper=_USABLE_DB)
+    return [taken for taken, is_kept in zip(own.calls, levels >= least, strict=True) if is_kept]
+
+
 def _any(rng: Rng, among: Sequence[Any]) -> Any:
-    return among[rng.integers(len(among))]
+    return among[int(rng.integers(len(among)))]
 
 
 def _a_call(rng: Rng, by_class: list[list[Taken]]) -> tuple[Call, tuple[int, ...]]:
@@ -175,7 +190,7 @@ def _background(stage: Stage, rng: Rng, part: int, style: Style) -> Piece:
 def _in_turn(
     rng: Rng, draw: Callable[[], tuple[Call, Any]], pause_frames: float, hop: int
 ) -> Iterator[tuple[tuple[Call, Any], Wave, int]]:
-    """Yields sounds that follow each other through a scene: each, its varied wave, and its start."""
+    """Yields sounds one after another through a scene: each, its varied wave and its start."""
     start = int(rng.exponential(pause_frames) * hop) - 16 * hop
     while start < SCENE_FRAMES * hop:
         drawn = draw()
@@ -188,12 +203,12 @@ def _in_turn(
         start += max(len(wave), hop) + int(pause * hop)
 
 
-def _gain(rng: Rng, call: Call, piece: Piece, raise_db: float) -> float:
+def _gain(rng: Rng, call: Call, piece: Piece, style: Style) -> float:
     """Returns a gain that leaves a call audible, and not much clearer than it ever was."""
     own_db = 10 * np.log10(call.clarity + 1e-9)
-    most_db = min(own_db + raise_db, _LOUDEST_DB)
-    least_db = min(own_db - 1, _FAINTEST_DB)
-    wanted_db = least_db + (most_db - least_db) * rng.random() ** 1.5
+    least_db = np.clip(own_db + 2, _AUDIBLE_DB, style.faintest_db)
+    most_db = np.clip(own_db + style.raise_db, least_db + 2, _LOUDEST_DB)
+    wanted_db = least_db + (most_db - least_db) * rng.random() ** 1.3
     return np.sqrt(10 ** (wanted_db / 10) / (cleaning.clarity(call.spectrum, piece.floor) + 1e-30))
 
 
@@ -216,7 +231,8 @@ def _decoy(rng: Rng, own: Material, piece: Piece) -> list[Call]:
     first = rng.integers(max(len(piece.wave) - 4 * length, 0) + 1)
     analysis = Analysis(piece.wave[first : first + 4 * length], own.grid.bands.window)
     clearness = cleaning.clarity(analysis.power * (1 if band is None else band), analysis.floor)
-    start = np.clip(clearness.argmax() * analysis.hop - length // 2, 0, len(analysis.wave) - length)
+    middle = int(clearness.argmax()) * analysis.hop
+    start = min(max(middle - length // 2, 0), len(analysis.wave) - length)
     places = (first + start) / place, (first + start + length) / place
     if ((piece.calls["start"] < places[1]) & (piece.calls["stop"] > places[0])).any():
         return []

@@ -16,7 +16,7 @@ _MOST_EVIDENCE = 100  # Calls. More from the same few places say little more of 
 
 
 def as_marks(rows: pd.DataFrame) -> pd.DataFrame:
-    """Returns a mark for each of the `sounds` in each row, and one with no label if it is `unsure`."""
+    """Returns a mark for each of each row's `sounds`, or one with no label if it is `unsure`."""
     rows = rows[rows.unsure | (rows.sounds.map(len) > 0)]
     stops = rows.stop.mask(rows.stop - rows.start <= 1, rows.start)  # A point has no length.
     times = {"start_s": rows.start / rows.sample_rate, "end_s": stops / rows.sample_rate}
@@ -73,7 +73,7 @@ def _pairs(
         shares = np.where(is_met_point, LEAST_OVERLAP, shares) * is_free[near]
         if shares.max() >= LEAST_OVERLAP:
             is_free[best := firsts[event] + shares.argmax()] = False
-            yield event, order[best]
+            yield int(event), order[best]
 
 
 def curve(events: pd.DataFrame, marks: int) -> pd.DataFrame:
@@ -98,9 +98,11 @@ def rates(counts: pd.DataFrame) -> pd.DataFrame:
 def thresholds(
     events: pd.DataFrame, marks: pd.DataFrame, classes: Sequence[str], precision: float | None
 ) -> pd.Series:
-    """Returns each class's threshold, from matched events: for the best F1, or for a `precision`."""
+    """Returns each class's threshold for the best F1 of matched events, or for a `precision`."""
     counts, by_class = marks.label.value_counts(), dict([*events.groupby("label")])
-    curves = {name: curve(by_class.get(name, events[:0]), counts.get(name, 0)) for name in classes}
+    curves = {
+        name: curve(by_class.get(name, events[:0]), int(counts.get(name, 0))) for name in classes
+    }
     if precision is not None:
         return pd.Series({name: _for_precision(own, precision) for name, own in curves.items()})
     of_all = _for_f1(curve(events, len(marks)), _USUAL_THRESHOLD, _USUAL_SD)

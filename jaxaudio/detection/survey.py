@@ -88,12 +88,12 @@ def in_context(
     firsts = (calls.start - context).clip(lower=0)
     read = waves(calls.assign(start=firsts, stop=stops + context), grid.sample_rate)
     ratios = (grid.sample_rate / calls.sample_rate).to_numpy()
-    spans = (np.stack([calls.start - firsts, stops - firsts]) * ratios).T.astype(int)
+    spans = (np.stack([calls.start - firsts, stops - firsts]) * ratios).T.astype(int).tolist()
     found = []
     for wave, (start, stop) in zip(read, spans, strict=True):
         wave = np.pad(wave, (0, max(start + 2 - len(wave), 0)))
         found.append(
-            (Analysis(wave, grid.bands.window), start, np.clip(stop, start + 2, len(wave)))
+            (Analysis(wave, grid.bands.window), start, min(max(stop, start + 2), len(wave)))
         )
     return found
 
@@ -116,7 +116,7 @@ def _of_class(calls: pd.DataFrame, grid: Grid) -> tuple[float, float, bool]:
     # Short calls in loose clips often come in a rhythm, which too fine a hop would not see.
     heard_s = max(np.median(longest), CALL_FRAMES / 2 * grid.hop) / grid.sample_rate
     lengths_s = given if is_tight else np.where(is_clip, heard_s, given)
-    return top * grid.sample_rate, np.median(lengths_s), is_tight
+    return top * grid.sample_rate, np.median(lengths_s), bool(is_tight)
 
 
 def _nearest_hop(seconds: float, rate: int) -> int:

@@ -1,4 +1,4 @@
-"""Trains a detector: a head for each seed and fold, to score it, and one on all the data, to use."""
+"""Trains a detector: a head for each seed and fold to score it, and one on all the data."""
 
 import functools
 import math
@@ -44,7 +44,7 @@ class Trained(NamedTuple):
     Attributes:
         held_out: Each of its tables also has the `fold` and its `part`.
         seconds: Of training, by seed and fold.
-        faintest: A window in which no class scores this has none of them, whatever a classifier says.
+        faintest: A window in which no class scores this has none of them.
     """
 
     detector: Detector
@@ -62,7 +62,7 @@ def prepared(
     own, brief = material.read(labelled, found), effort.times(_SCOUT_SHARE)
     with progress.bar(title, effort.scenes + brief.scenes * hidden.is_needed(own)) as bar:
         searched = hidden.search(own, seed, parts, *brief, bar.update)
-        stage = scenes.stage(searched.material)
+        stage = scenes.stage(searched.material, effort.scenes)
         pool = lessons.pool(stage, seed, parts, effort.scenes, advance=bar.update)
     return searched, stage, pool
 
@@ -116,7 +116,7 @@ def _with_suspects(own: trial.Trial, partly: list[int]) -> trial.Trial:
     is_copy = (own.events.seed == trial.TEMPLATES) & (own.events.score >= templates.COPY)
     is_open = own.events.label.isin(partly) & (own.events.stretch >= 0)
     unsure = (
-        own.events[is_open & (is_copy | (is_scouts & (own.events.score >= hidden.SUSPECT)))]
+        own.events[is_open & (is_copy | (is_scouts & (own.events.score >= hidden.FAINT_SUSPECT)))]
         .assign(unsure=True)
         .reindex(columns=own.marks.columns)
     )
@@ -130,7 +130,7 @@ def _faintest(stage: scenes.Stage, final: Detector, by_part: Mapping[int, Detect
 
     def best(pair: tuple[Detector, np.ndarray]) -> float:
         wave = pair[1][:samples]
-        return pair[0].best_scores(np.pad(wave, (0, samples - len(wave)))).max()
+        return float(pair[0].best_scores(np.pad(wave, (0, samples - len(wave)))).max())
 
     clips = [
         (own, wave)

@@ -28,7 +28,7 @@ class Trial(NamedTuple):
     """What was heard. Times count from a stretch's start, and a `label` is a class's number.
 
     Attributes:
-        stretches: Each one's `stretch`, `group` and `seconds`. A simulated one has a negative number.
+        stretches: Each one's `stretch`, `group` and `seconds`. If simulated, its number is negative.
         events: With the `seed` of the head that found each.
         marks: With each one's `loudness_db` above the noise in its class's band.
     """
@@ -99,7 +99,7 @@ def of_part(
 
 
 def scene(stage: scenes.Stage, part: int, number: int) -> scenes.Scene:
-    """Returns a simulated stretch. It is the same for every seed, so that their scores are paired."""
+    """Returns a simulated stretch. It is the same for all seeds, so their scores are paired."""
     return scenes.compose(stage, np.random.default_rng([-number, 0, 1]), (part, part), scenes.TRIAL)
 
 
@@ -145,7 +145,7 @@ def _listen(
         matched.append(own[(first <= middles) & (middles < end)])
         for mark in np.flatnonzero((spans[:, 0] < end) & (spans[:, 1] >= first) & (labels >= 0)):
             start, stop = (spans[mark] - first + margin).clip(0).astype(int)
-            heard = contrast[start : stop + 1, _bands(material, labels[mark])]
+            heard = contrast[start : stop + 1, _bands(material, int(labels[mark]))]
             loudness[mark] = max(loudness[mark], 10 * heard.max())
         first = end
     by_seed = {seed: stream.events() for seed, stream in streams.items()}

@@ -121,7 +121,7 @@ def relative_to(
     db: Float[Array, "frames bands"],
     sounding: Bool[Array, "frames 1"],
 ) -> Float[Array, "frames bands 2"]:
-    """Returns the level and the contrast, from each band's mean: one for all frames, or for each."""
+    """Returns the level and the contrast, from each band's mean for all frames or for each."""
     contrast = jnp.where(sounding, (db - means) / _CONTRAST_DB, SILENT)
     return jnp.stack([(db - means.mean(axis=-1, keepdims=True)) / _UNIT_DB, contrast], axis=-1)
 

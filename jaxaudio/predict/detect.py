@@ -11,10 +11,10 @@ from jaxaudio.data.wav import Samples
 from jaxaudio.errors import UserError
 from jaxaudio.predict import finding, stream
 from jaxaudio.predict.stream import Block
-from jaxaudio.run.finder import Finder
-from jaxaudio.run.model import Model
 from jaxaudio.run.decisions import Decision
+from jaxaudio.run.finder import Finder
 from jaxaudio.run.listener import Listener, Waves
+from jaxaudio.run.model import Model
 from jaxaudio.storage.detections import ROW
 
 
@@ -75,7 +75,7 @@ def rows(
     finder = getattr(model, "finder", None)
 
     def hear(waves: Waves) -> np.ndarray:
-        """Returns logits. With a detector, it returns chances that are tiny where that hears nothing."""
+        """Returns logits; or with a detector, chances that are tiny where it hears nothing."""
         if not finder:
             return model.logits(waves)
         best = finder.scores(waves).max(axis=1, keepdims=True)
@@ -106,7 +106,7 @@ def of_events(
 ) -> Iterator[np.ndarray]:
     """Yields the rows that a detector's events in a recording come to."""
     if options.rows == "events":
-        return iter([finding.listed(found, decision.thresholds, options.gap_s * rate)])
+        return iter([finding.listed(found, decision.thresholds, float(options.gap_s * rate))])
     hop = max(options.hop(model) * rate, 1.0)
     blocks = finding.windows(found, len(model.classes), frames, model.length(rate), hop)
     return _of_windows(blocks, options, decision)

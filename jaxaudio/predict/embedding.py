@@ -7,8 +7,8 @@ from jaxaudio.data import audio
 from jaxaudio.frontends.ear import Ear
 from jaxaudio.predict import stream
 from jaxaudio.run import networks
-from jaxaudio.run.model import Model
 from jaxaudio.run.listener import Embedder
+from jaxaudio.run.model import Model
 
 
 def table(model: Model | Embedder, sound: audio.Sound, hop_s: float, channel: int) -> pd.DataFrame:

@@ -40,7 +40,7 @@ class Evaluation:
 def evaluate(
     model: Model, corpus: dataset.Corpus, channel: int | None = None, precision: float | None = None
 ) -> Evaluation:
-    """Scores the run's detector on annotated recordings, and its classifier on clips, if it has each."""
+    """Scores a run. If it has both, its detector hears recordings and its classifier clips."""
     options = detect.Options("events", precision=precision)
     model = model.answering(options.rows) if "annotated" in corpus.clips else model
     recipe, decision, channel = model.config, options.decision(model), model.channel(channel)

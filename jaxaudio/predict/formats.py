@@ -36,7 +36,7 @@ _DECIMALS = "%.7f"  # Exact to a sample at any rate. Audacity writes six, which 
 
 
 def table(rows: np.ndarray, about: Mapping[str, Any], names: Sequence[str]) -> pd.DataFrame:
-    """Returns rows of `ROW` as `COLUMNS`, any band, and what the recorder said in columns of their own.
+    """Returns rows of `ROW` as `COLUMNS`, with more for any band and for what the recorder said.
 
     Args:
         about: The recording's `path`, and what `batch.about` gives.

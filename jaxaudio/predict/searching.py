@@ -1,6 +1,7 @@
 """Search by example: a brief detector from a few calls, over what the ear has heard before."""
 
 import dataclasses
+import functools
 import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -60,7 +61,7 @@ def search(
         with audio.opened(row.file) as sound:
             about = batch.about(sound) | {"path": row.path}
         tables.append(
-            formats.table(finding.listed(events, np.zeros(len(classes)), 0), about, classes)
+            formats.table(finding.listed(events, np.zeros(len(classes)), 0.0), about, classes)
         )
         if sum(map(len, tables)) > 2 * MOST_ROWS * len(classes):
             tables = [_best(tables)]
@@ -103,16 +104,15 @@ def _heard(grid: Grid, recordings: pd.DataFrame) -> Iterator[tuple[Any, Iterator
         for first in range(0, len(recordings), _FILES_AN_ENTRY):
             rows = [*recordings[first : first + _FILES_AN_ENTRY].itertuples()]
             key = ascii((how, [(row.file_digest, int(row.channel)) for row in rows]))
-            with cache.large(key, lambda path, rows=rows: _write(path, grid, rows)).open(
-                "rb"
-            ) as stream:  # type: ignore[misc]
+            path = cache.large(key, functools.partial(_write, grid, rows))
+            with path.open("rb") as stream:
                 for row in rows:
                     chunks = (Heard(np.load(stream), np.load(stream)) for _ in itertools.count())
                     yield row, itertools.takewhile(lambda chunk: len(chunk.features), chunks)
                     bar.update()
 
 
-def _write(path: Path, grid: Grid, rows: list[Any]) -> None:
+def _write(grid: Grid, rows: list[Any], path: Path) -> None:
     """Writes each recording's chunks, and after them an empty one."""
     end = Heard(np.zeros((0, 0), np.float16), np.zeros(0, bool))
     with path.open("wb") as stream:

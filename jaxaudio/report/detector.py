@@ -1,6 +1,7 @@
 """What a detector's folds found, in the numbers and sentences that the page and terminal share."""
 
 import dataclasses
+import operator
 from typing import Any
 
 import numpy as np
@@ -45,20 +46,25 @@ class Summary:
 def summarize(run: DetectorRun) -> Summary:
     stretches, about, grid = run.stretches[run.stretches.is_tested], run.about, run.about["grid"]
     events, marks = (own[own.stretch.isin(stretches.stretch)] for own in (run.events, run.marks))
-    ours = [own[own.seed != TEMPLATES] for own in (events, marks)]
-    theirs = [own[own.seed == TEMPLATES] for own in (events, marks)]
     scores, templates = (
-        intervals.estimate(*own, stretches, about["calls"]) for own in (ours, theirs)
-    )  # type: ignore[call-arg]
-    setting = (
-        f"a detector of {len(about['classes'])} {'class' if len(about['classes']) == 1 else 'classes'} from "
-        f"{about['calls']} {'marks' if about['has_marks'] else 'clips'}, that listens from {grid['low_hz']:g} to "
-        f"{grid['sample_rate'] / 2:g} Hz"
+        intervals.estimate(
+            events[is_own(events.seed, TEMPLATES)],
+            marks[is_own(marks.seed, TEMPLATES)],
+            stretches,
+            about["calls"],
+        )
+        for is_own in (operator.ne, operator.eq)
     )
-    warnings = [*_warnings(run, stretches)]
+    count, unit = len(about["classes"]), "marks" if about["has_marks"] else "clips"
+    setting = (
+        f"a detector of {count} {'class' if count == 1 else 'classes'} from {about['calls']} "
+        f"{unit}, that listens from {grid['low_hz']:g} to {grid['sample_rate'] / 2:g} Hz"
+    )
+    warnings = _warnings(run, stretches)
     if scores["f1"].mean < templates["f1"].mean:
         warnings.append("Template matching scored a higher F1 on these data.")
-    return Summary(setting, *ours, scores, templates, about["notes"], warnings)  # type: ignore[call-arg,arg-type]
+    events, marks = (own[own.seed != TEMPLATES] for own in (events, marks))
+    return Summary(setting, events, marks, scores, templates, about["notes"], warnings)
 
 
 def _warnings(run: DetectorRun, stretches: pd.DataFrame) -> list[str]:
@@ -75,7 +81,8 @@ def _warnings(run: DetectorRun, stretches: pd.DataFrame) -> list[str]:
     if len(partly := run.thresholds.label[run.thresholds.partly]):
         said.append(
             f"These seem to be marked only in part: {', '.join(partly)}. Unmarked sounds like them "
-            "were neither taught as background nor counted as false, so the precision may be too high."
+            "were neither taught as background nor counted as false, so "
+            "the precision may be too high."
         )
     return said
 

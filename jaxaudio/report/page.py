@@ -20,7 +20,7 @@ from jaxaudio.storage.studies import Findings
 
 
 def run(workdir: Path) -> tuple[str, str]:
-    """Returns the page of a run with a classifier, a detector or both, and a text for the terminal."""
+    """Returns a run's page, and a text for the terminal."""
     stored = runs.read(workdir) if runs.holds_classifier(workdir) else None
     found = detectors.read(workdir)
     manifest = (stored or found).manifest  # type: ignore[union-attr]

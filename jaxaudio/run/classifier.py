@@ -153,7 +153,7 @@ def load(workdir: Path, networks: int | None = None, trust: Collection[str] = ()
     may_vote = knows | ~knows.any(axis=0)
     weights = Weights(stacked, _stacked(calibrations), may_vote / may_vote.sum(axis=0))
     decision = dataclasses.replace(decisions.joined(own_decisions), may_abstain=bool(found))
-    own_finder = found and finder.of(workdir, found, recipe)
+    own_finder = finder.of(workdir, found, recipe) if found else None
     return Classifier(recipe, decision, run, frontends, models, weights, own_finder)
 
 

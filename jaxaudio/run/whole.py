@@ -1,9 +1,10 @@
 """What `train` does: it makes a classifier of clips, a detector, or both, as the data call for."""
 
+import dataclasses
 import functools
-from typing import Any
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -51,7 +52,9 @@ def train(
     else:
         ready = job.prepare(config, corpus)
         plan = detecting.plan(ready.config, config, _in_its_folds(ready), background)
-        work = functools.partial(fit.fit, ready, workdir, plan)
+        work = functools.partial(
+            fit.fit, ready, workdir, dataclasses.replace(plan, rule=ready.rule)
+        )
     say(corpus.notes[0])
     work()
 
@@ -100,7 +103,7 @@ def _unused(asked: FrozenConfigDict) -> list[str]:
         and value != usual.get(key)
     ]
     note = (
-        f"These are for a classifier, and made no difference: {', '.join(changed)}. To train one on "
-        "these data, add --config=scratch."
+        f"These are for a classifier, and made no difference: {', '.join(changed)}. To train "
+        "one on these data, add --config=scratch."
     )
     return [note] if changed else []

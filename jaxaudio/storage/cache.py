@@ -110,7 +110,7 @@ def mapped(
 
 
 def large(key: str, make: Callable[[Path], object]) -> Path:
-    """Returns a file as `kept` does, but one that makes room for itself, and may have to give way."""
+    """Returns a file as `kept` does. It makes room for itself, and may have to give way."""
 
     def with_room(path: Path) -> None:
         make(path)

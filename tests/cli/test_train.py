@@ -165,7 +165,12 @@ def test_the_synthetic_calls_need_training(tmp_path):
     scores = []
     for rate, epochs in [(0, 1), (0.02, 30)]:
         keys = {"num_seeds": 1, "data.num_folds": 2, "model.filters": 8, "model.width": 32}
-        keys |= {"ear.file": "", "train.epochs": epochs, "train.learning_rate": rate}
+        keys |= {
+            "ear.file": "",
+            "detector.ear": "",
+            "train.epochs": epochs,
+            "train.learning_rate": rate,
+        }
         options = [f"--config.{key}={value}" for key, value in keys.items()]
         jaxaudio("train", "synthetic-calls", *options, "--workdir", tmp_path / str(rate))
         scores.append(pd.read_csv(tmp_path / str(rate) / "results.csv").accuracy.mean())

@@ -4,7 +4,7 @@ from scipy import ndimage
 from scipy.special import expit
 
 from jaxaudio import tasks
-from jaxaudio.predict import detect, evaluation, stream
+from jaxaudio.predict import detect, stream
 from jaxaudio.run.decisions import Decision
 
 
@@ -59,8 +59,3 @@ def test_smoothing_in_blocks_is_that_of_the_whole_file(seed):
     want = [np.median(padded[i : i + span], axis=0) for i in starts]
     assert got[0].tolist() == starts.tolist()
     np.testing.assert_allclose(got[2], expit(want))
-
-
-def test_a_found_event_is_right_once_and_only_with_half_the_union():
-    marked = np.array([[0, 10], [1, 10], [20, 30], [40, 50], [65, 66]])
-    assert evaluation.matches(marked, np.array([[60, 70], [2, 11], [20, 24], [35, 56]])) == 2

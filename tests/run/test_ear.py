@@ -116,7 +116,7 @@ def test_a_slip_is_refused_before_a_folder_is_made(option, message, tmp_path, ca
 @pytest.mark.learns
 def test_default_trusts_the_ear_where_its_network_has_learned_nothing(tmp_path):
     data = write_calls(tmp_path / "calls", range(10), 2000)
-    frozen = {"num_seeds": 1, "train.epochs": 1, "train.learning_rate": 0.0}
+    frozen = {"num_seeds": 1, "train.epochs": 1, "train.learning_rate": 0.0, "detector.ear": ""}
     model = api.train(data, tmp_path / "run", overrides=frozen)
     assert model.run.results.accuracy.mean() > 0.9
     soundfile.write(tmp_path / "a.wav", call("trill", 99), 2000)

@@ -17,6 +17,7 @@ RATE, PITCHES = 8000, {"high": 2500, "low": 600}
 TINY = {
     "num_seeds": 1,
     "ear.file": "",
+    "detector.ear": "",
     "data.num_folds": 3,
     "data.clip_seconds": 0.1,
     "model": {"name": "linear", "dropout": 0.0},

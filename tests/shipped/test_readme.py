@@ -11,6 +11,7 @@ from tests.cli.commands import jaxaudio
 
 ROOT = Path(__file__).parents[2]
 SMALLEST = ["--config.num_seeds=1", "--config.data.num_folds=2", "--config.train.epochs=1"]
+SMALLEST += ["--config.detector.scenes=32", "--config.detector.updates=20"]
 
 
 def commands():

@@ -14,6 +14,7 @@ from tests.cli.test_music import tune, write
 RECIPES = {found.name: config.load(found.name) for found in pkgutil.iter_modules(configs.__path__)}
 AUTOENCODERS = [name for name, recipe in RECIPES.items() if recipe.model.name == "complex"]
 SMALLEST = ["--config.num_seeds=1", "--config.train.epochs=1"]
+SMALLEST += ["--config.detector.scenes=32", "--config.detector.updates=20"]
 pytestmark = pytest.mark.slow
 
 
