@@ -21,10 +21,15 @@ if shift := int(os.environ.get("JAXAUDIO_TEST_SEED", 0)):
     jax.random.PRNGKey = lambda seed, make=jax.random.PRNGKey: make(seed + 1000 * shift)
 
 
-@pytest.fixture
-def quick_compiling():
-    """For programs that run so briefly that optimising them would only cost time."""
-    jax.config.update("jax_disable_most_optimizations", True)
+@pytest.fixture(autouse=True)
+def quick_compiling(request, monkeypatch):
+    """Most programs here run so briefly that optimising them would only cost time.
+
+    The commands' tests, and those that learn something, run them as users do.
+    """
+    if request.path.parent.name != "cli" and not request.node.get_closest_marker("learns"):
+        monkeypatch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")  # For other processes.
+        jax.config.update("jax_disable_most_optimizations", True)
     yield
     jax.config.update("jax_disable_most_optimizations", False)
 

@@ -14,9 +14,6 @@ PAGE = (Path(__file__).parents[1] / "docs/library.md").read_text("utf-8")
 FRONT_END, TRAINING, FORWARD_MODE = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 
 
-pytestmark = pytest.mark.usefixtures("quick_compiling")
-
-
 def run(example):
     names = {"__name__": __name__}
     exec(example, names)

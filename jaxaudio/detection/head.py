@@ -75,8 +75,8 @@ def train(
     """Returns the weights of a head that has learned from these of the scenes."""
     order = np.full(len(lessons.features), PADDING)
     order[: len(scenes)] = scenes
-    none = np.zeros(0, int)
-    replica = Replica(jax.random.PRNGKey(seed), {}, order, none, none)  # type: ignore[arg-type]
+    none = jnp.zeros(0, int)
+    replica = Replica(jax.random.PRNGKey(seed), {}, jnp.asarray(order), none, none)
     return jax.device_get(_train(replica, lessons, classes, updates))
 
 
@@ -108,9 +108,8 @@ def _train(replica: Replica, lessons: Lessons, classes: int, updates: int) -> An
     def stages(_: Any) -> list[Trainer]:
         return [trainer]
 
-    params = loop.run(
-        stages, loop.init(stages, replica, lessons), replica, jnp.int32(1), lessons
-    ).params  # type: ignore[arg-type]
+    start = loop.init(stages, replica, lessons)
+    params = loop.run(stages, start, replica, jnp.int32(1), lessons).params
     # The first layer takes in the standardising, so a stored head needs nothing else.
     kernel = scales[:, None] * params["narrow"]["kernel"]
     return params | {

@@ -48,6 +48,21 @@ def is_needed(material: Material) -> bool:
     return bool(np.isin(material.kinds, [ANNOTATED, UNLABELLED]).any())
 
 
+def first_head(
+    material: Material,
+    seed: int,
+    parts: list[int],
+    count: int,
+    updates: int,
+    advance: Callable[[], object],
+) -> Detector:
+    """Trains a head on so many scenes of these parts. A few unmarked calls do it little harm."""
+    pool = lessons.pool(scenes.stage(material, count), seed, parts, count, _WARY, advance)
+    classes = len(material.classes)
+    params = head.train(seed, pool.lessons, np.arange(count), classes=classes, updates=updates)
+    return Detector(material.grid, params)
+
+
 def search(
     material: Material,
     seed: int,
@@ -56,17 +71,12 @@ def search(
     updates: int,
     advance: Callable[[], object],
 ) -> Hidden:
-    """Trains the first head on so many scenes of these parts, and has it hear every piece."""
+    """Trains a `first_head`, and has it hear every piece."""
     shapes = templates.of(material)
     if not is_needed(material):
         return Hidden(material, [], shapes, None)
-    pool = lessons.pool(scenes.stage(material, count), seed, parts, count, _WARY, advance)
-    classes = len(material.classes)
-    params = head.train(seed, pool.lessons, np.arange(count), classes=classes, updates=updates)
-    scout, usable = (
-        Detector(material.grid, params),
-        templates.chosen(shapes, parts, templates.FOR_A_BASELINE),
-    )
+    scout = first_head(material, seed, parts, count, updates, advance)
+    usable = templates.chosen(shapes, parts, templates.FOR_A_BASELINE)
 
     def hear(piece: Piece) -> np.ndarray:
         if material.kinds[piece.stretch] not in (ANNOTATED, UNLABELLED):

@@ -29,10 +29,10 @@ def estimate(
         stretches.set_index("stretch").group,
         stretches.groupby("group").seconds.sum() / 3600,
     )
-    tables = (own.assign(group=own.stretch.map(groups)) for own in (events, marks))
+    events, marks = (own.assign(group=own.stretch.map(groups)) for own in (events, marks))
     seeds = sorted({*events.seed, *marks.seed}) or [0]
     cells = pd.MultiIndex.from_product([seeds, hours.index], names=["seed", "group"])
-    counts = scoring.counted(*tables, ["seed", "group"]).reindex(cells, fill_value=0)  # type: ignore[call-arg,arg-type]
+    counts = scoring.counted(events, marks, ["seed", "group"]).reindex(cells, fill_value=0)
     counts["hours"] = np.tile(hours, len(seeds))
 
     totals = counts.groupby("seed").sum().reindex(seeds)

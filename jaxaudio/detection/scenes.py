@@ -26,7 +26,7 @@ MADE = -1  # In place of the stretch, or of the part, of a background that is im
 _CLIP_SHARE = 0.25  # Of the backgrounds are loose clips as they are, if there are any.
 _SILENT_SHARE = 0.05
 _ENDS_SHARE = 0.15  # Of the scenes are of a recording that begins or ends within them.
-_AUDIBLE_DB, _LOUDEST_DB = 14.0, 60.0  # Of a call's `cleaning.clarity`.
+_AUDIBLE_DB, _LOUDEST_DB = 12.0, 60.0  # Of a call's `cleaning.clarity`.
 _USABLE_DB = 11.0
 _SPEED_SD = 0.035
 _RAW_SHARE = 0.35  # Of the calls keep some of what was heard with them.
@@ -45,6 +45,7 @@ class Style(NamedTuple):
         calls: The mean pause after a call, in frames.
         others: And after a stranger, and after a decoy.
         raise_db: How much clearer a call may be than it was.
+        lower_db: And how much fainter. Cleaning costs a call about 2 dB.
         faintest_db: The least `cleaning.clarity` that a clearer call is brought down to.
         made_share: Of the backgrounds are imaginary, even if there are real ones.
         plain_share: Of a pool, at most, are pieces of the recordings with nothing added.
@@ -53,6 +54,7 @@ class Style(NamedTuple):
     calls: float = 56.0
     others: float = 130.0
     raise_db: float = 14.0
+    lower_db: float = 10.0
     faintest_db: float = 26.0
     made_share: float = 0.12
     plain_share: float = 0.3
@@ -60,7 +62,9 @@ class Style(NamedTuple):
 
 LESSON = Style()
 # Calls fill about a fortieth of its time. In the field they are rare, and then false alarms matter.
-TRIAL = Style(calls=1200.0, others=600.0, raise_db=4.0, faintest_db=28.0, made_share=0.0)
+TRIAL = Style(
+    calls=1200.0, others=600.0, raise_db=4.0, lower_db=-2.0, faintest_db=28.0, made_share=0.0
+)
 
 
 class Scene(NamedTuple):
@@ -206,7 +210,7 @@ def _in_turn(
 def _gain(rng: Rng, call: Call, piece: Piece, style: Style) -> float:
     """Returns a gain that leaves a call audible, and not much clearer than it ever was."""
     own_db = 10 * np.log10(call.clarity + 1e-9)
-    least_db = np.clip(own_db + 2, _AUDIBLE_DB, style.faintest_db)
+    least_db = np.clip(own_db - style.lower_db, _AUDIBLE_DB, style.faintest_db)
     most_db = np.clip(own_db + style.raise_db, least_db + 2, _LOUDEST_DB)
     wanted_db = least_db + (most_db - least_db) * rng.random() ** 1.3
     return np.sqrt(10 ** (wanted_db / 10) / (cleaning.clarity(call.spectrum, piece.floor) + 1e-30))
@@ -262,9 +266,7 @@ def _acoustics(rng: Rng, hop: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     echo[0] = 1
     distance_db = -rng.uniform(0, 12) * rng.random() * np.linspace(-0.25, 0.75, _COLOUR_KNOTS)
     microphone_db = _COLOUR_DB * rng.standard_normal(_COLOUR_KNOTS)
-    return tuple(
-        own.astype("f") for own in (echo / np.linalg.norm(echo), distance_db, microphone_db)
-    )  # type: ignore[return-value]
+    return (echo / np.linalg.norm(echo)).astype("f"), distance_db, microphone_db
 
 
 @jax.jit

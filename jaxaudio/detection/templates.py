@@ -43,16 +43,18 @@ class Template(NamedTuple):
 
 def of(own: Material) -> list[Template]:
     """Returns templates of the first calls of each class in each part. A steady sound has none."""
-    rows = [
-        (taken, label, own.parts[taken.stretch]) for taken in own.calls for label in taken.labels
+    firsts: dict[tuple[int, int], list[Taken]] = {}
+    for taken in own.calls:
+        for label in taken.labels:
+            firsts.setdefault((label, int(own.parts[taken.stretch])), []).append(taken)
+    most = max(FOR_A_BASELINE, FOR_A_DETECTOR // len({part for _, part in firsts}))
+    wanted = [
+        (taken, label, part, own.grid)
+        for (label, part), calls in firsts.items()
+        for taken in calls[:most]
+        if own.bands[label] is not None
     ]
-    table = pd.DataFrame(rows, columns=["taken", "label", "part"])
-    table = table[[own.bands[label] is not None for label in table.label]]
-    each = max(FOR_A_BASELINE, FOR_A_DETECTOR // max(table.part.nunique(), 1))
-    firsts = (
-        table.groupby(["label", "part"]).head(each).itertuples(index=False) if len(table) else ()
-    )
-    return [*parallel.each(lambda row: _template(*row, grid=own.grid), firsts)]  # type: ignore[misc]
+    return [*parallel.each(lambda row: _template(*row), wanted)]
 
 
 def chosen(templates: Sequence[Template], parts: Sequence[int], most: int) -> list[Template]:

@@ -17,7 +17,7 @@ from jaxaudio.detection.material import SCENE_FRAMES
 from jaxaudio.detection.survey import Survey
 
 _MOST_GROWTH = 4  # Of the scenes and the updates, with the number of classes.
-_SCOUT_SHARE = 0.3  # Of the scenes and the updates, for the search for unmarked calls.
+_SCOUT_SHARE = 0.35  # Of the scenes and the updates, for the search for unmarked calls.
 _TRIAL_SHARE = 0.5  # Simulated stretches, for each scene that is learned from.
 _CLIPS_A_FOLD = 64
 _LOST_CLIPS = 0.01
@@ -55,24 +55,18 @@ class Trained(NamedTuple):
     faintest: float
 
 
-def prepared(
-    labelled: Labelled, found: Survey, seed: int, parts: list[int], effort: Effort, title: str
-) -> tuple[hidden.Hidden, scenes.Stage, lessons.Pool]:
-    """Reads the material, finds any calls that nobody marked, and makes the scenes."""
-    own, brief = material.read(labelled, found), effort.times(_SCOUT_SHARE)
-    with progress.bar(title, effort.scenes + brief.scenes * hidden.is_needed(own)) as bar:
-        searched = hidden.search(own, seed, parts, *brief, bar.update)
-        stage = scenes.stage(searched.material, effort.scenes)
-        pool = lessons.pool(stage, seed, parts, effort.scenes, advance=bar.update)
-    return searched, stage, pool
-
-
 def train(
     labelled: Labelled, folds: list[Fold], found: Survey, seeds: range, effort: Effort
 ) -> Trained:
     classes, parts = len(labelled.classes), sorted({part for f in folds for part in f.train})
     effort = effort.for_classes(classes)
-    searched, stage, pool = prepared(labelled, found, seeds[0], parts, effort, "Making scenes")
+    read, brief = material.read(labelled, found), effort.times(_SCOUT_SHARE)
+    with progress.bar(
+        "Making scenes", effort.scenes + brief.scenes * hidden.is_needed(read)
+    ) as bar:
+        searched = hidden.search(read, seeds[0], parts, *brief, bar.update)
+        stage = scenes.stage(searched.material, effort.scenes)
+        pool = lessons.pool(stage, seeds[0], parts, effort.scenes, advance=bar.update)
 
     @functools.cache
     def learn(seed: int, own: tuple[int, ...]) -> tuple[Detector, float]:

@@ -12,7 +12,16 @@ import pandas as pd
 
 from jaxaudio import progress
 from jaxaudio.data import audio, channels, dataset, inventory, measuring, paths
-from jaxaudio.detection import detector, head, hearing, labelled, survey, templates, training
+from jaxaudio.detection import (
+    detector,
+    hearing,
+    hidden,
+    labelled,
+    material,
+    survey,
+    templates,
+    training,
+)
 from jaxaudio.detection.detector import Detector
 from jaxaudio.detection.hearing import Grid, Heard
 from jaxaudio.errors import UserError
@@ -22,7 +31,7 @@ from jaxaudio.run import config
 from jaxaudio.storage import cache, files
 
 MOST_ROWS = 10_000  # For each class.
-_EFFORT = training.Effort(scenes=288, updates=160)
+_EFFORT = training.Effort(scenes=224, updates=110)
 _FILES_AN_ENTRY = 64  # Of the cache.
 
 
@@ -88,12 +97,11 @@ def _learn(
         raise UserError(f"{examples.source} has only background. Give an example of a call.")
     found = survey.survey(given.calls, config.load("default").detector.ear)
     effort = _EFFORT.for_classes(len(classes))
-    searched, _, pool = training.prepared(given, found, seed, [0], effort, "Learning the examples")
-    params = head.train(
-        seed, pool.lessons, pool.of_only([0]), classes=len(classes), updates=effort.updates
-    )
-    shapes = templates.chosen(searched.templates, [0], templates.FOR_A_DETECTOR)
-    return Detector(found.grid, params, shapes), classes
+    own = material.read(given, found)
+    with progress.bar("Learning the examples", effort.scenes) as bar:
+        learned = hidden.first_head(own, seed, [0], *effort, bar.update)
+    shapes = templates.chosen(templates.of(own), [0], templates.FOR_A_DETECTOR)
+    return dataclasses.replace(learned, templates=shapes), classes
 
 
 def _heard(grid: Grid, recordings: pd.DataFrame) -> Iterator[tuple[Any, Iterator[Heard]]]:

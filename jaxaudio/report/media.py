@@ -78,7 +78,8 @@ def filters(table: pd.DataFrame) -> str:
 def spectrogram(
     wave: Float[np.ndarray, " samples"], sample_rate: int, marked: tuple[float, float] | None = None
 ) -> str:
-    figure = Figure((3.6, 2.1), layout="constrained")
+    figure = Figure((3.6, 2.1))
+    figure.subplots_adjust(0.17, 0.22, 0.97, 0.96)  # A layout engine would double the time.
     axes = figure.subplots()
     _draw_spectrogram(axes, wave, sample_rate)
     for second in marked or ():

@@ -55,9 +55,9 @@ def read(workdir: Path) -> DetectorRun | None:
     return DetectorRun(
         manifest,
         runs.read_table(workdir, "results"),
-        *(runs.read_table(workdir, named(name)) for name in _TABLES),
-        runs.read_arrays(workdir, named("errors")),  # type: ignore[call-arg]
-        unflatten_dict(runs.read_arrays(workdir, named("head")), sep="/"),
-        runs.read_arrays(workdir, named("templates")),
-        runs.read_arrays(workdir, "prints"),
+        **{name: runs.read_table(workdir, named(name)) for name in _TABLES},
+        sounds=runs.read_arrays(workdir, named("errors")),
+        head=unflatten_dict(runs.read_arrays(workdir, named("head")), sep="/"),
+        templates=runs.read_arrays(workdir, named("templates")),
+        prints=runs.read_arrays(workdir, "prints"),
     )

@@ -174,7 +174,7 @@ def test_a_detector_names_nothing_in_silence_hiss_or_wind(run, tmp_path):
 def test_search_ranks_the_calls_first_from_one_clip_and_hears_the_audio_only_once(
     tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.setattr(searching, "_EFFORT", searching._EFFORT.times(1 / 3))
+    monkeypatch.setattr(searching, "_EFFORT", searching._EFFORT.times(0.4))
     rng, calls = np.random.default_rng(0), record(tmp_path / "sd/a.wav", 3, marked=None)
     wave = 0.3 * call(rng, "down") + 0.02 * rng.standard_normal(int(CALL_S * RATE))
     soundfile.write(tmp_path / "down.wav", wave, RATE)

@@ -14,7 +14,7 @@ def sweep(samples=1500):
     return (np.sin(2 * np.pi * cycles.cumsum()) * np.hanning(samples)).astype("f")
 
 
-def test_a_moment_sounds_the_same_wherever_it_falls_among_the_chunks(quick_compiling):
+def test_a_moment_sounds_the_same_wherever_it_falls_among_the_chunks():
     rng = np.random.default_rng(0)
     wave = 0.03 * rng.standard_normal(300 * GRID.step, "f")
     for start in rng.integers(len(wave) - 1500, size=20):

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from jax.sharding import Mesh
 from jax.sharding import PartitionSpec as P
+from numpy._core._multiarray_umath import __cpu_features__
 
 from jaxaudio.kernels import build, conv_pool, default_form
 
@@ -160,6 +161,8 @@ def test_a_clips_output_does_not_depend_on_its_batch():
 @on_cpu
 @pytest.mark.parametrize("without", [[], ["-U__AVX512F__"], ["-U__AVX512F__", "-U__AVX2__"]])
 def test_the_cpp_matches_naive_loops_under_sanitizers_at_each_vector_width(without, tmp_path):
+    if len(without) == 1 and not __cpu_features__.get("AVX512F"):
+        pytest.skip("On this processor, that is the first width again")
     source, program = Path(__file__).with_name("random_shapes.cc"), tmp_path / "random_shapes"
     checks = ["-O1", "-fsanitize=address,undefined", "-fno-sanitize-recover=all"]
     headers = Path(build.__file__).parent

@@ -124,7 +124,7 @@ def test_default_trusts_the_ear_where_its_network_has_learned_nothing(tmp_path):
 
 
 @pytest.mark.slow
-def test_pretraining_writes_an_ear_that_quick_can_use(tmp_path, quick_compiling, capsys):
+def test_pretraining_writes_an_ear_that_quick_can_use(tmp_path, capsys):
     command = "pretrain", "--families=1", "--workdir", tmp_path / "ear"
     assert jaxaudio(*command, "--updates=2") == 0
     assert np.isfinite(pd.read_csv(tmp_path / "ear/history.csv").loss).all()

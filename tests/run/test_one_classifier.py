@@ -10,8 +10,6 @@ from jaxaudio import api
 from jaxaudio.run import config, job, judging
 from jaxaudio.studies import Cell, Study
 
-pytestmark = pytest.mark.usefixtures("quick_compiling")
-
 RATE, PITCHES = 8000, {"high": 2500, "low": 600}
 # Too small and too brief to be always right, so that the rule matters.
 TINY = {

@@ -3,11 +3,6 @@
 import pytest
 
 
-@pytest.fixture(autouse=True)
-def always(quick_compiling):
-    """The networks here take a few steps each."""
-
-
 @pytest.fixture(scope="session")
 def tones(tmp_path_factory, write_tones):
     return write_tones(tmp_path_factory.mktemp("tones"), samples=2000)

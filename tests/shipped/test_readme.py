@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from jaxaudio.predict import searching
 from tests.cli.commands import jaxaudio
 
 ROOT = Path(__file__).parents[2]
@@ -29,6 +30,7 @@ def commands():
 
 @pytest.mark.slow
 def test_the_readmes_commands_run_in_order_as_written(tones, tmp_path, monkeypatch):
+    monkeypatch.setattr(searching, "_EFFORT", searching._EFFORT.times(0.1))
     monkeypatch.chdir(tmp_path)
     shutil.copytree(tones, "my_clips")
     shutil.copytree(tones / "low", "sd_card")

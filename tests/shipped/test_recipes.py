@@ -15,6 +15,8 @@ RECIPES = {found.name: config.load(found.name) for found in pkgutil.iter_modules
 AUTOENCODERS = [name for name, recipe in RECIPES.items() if recipe.model.name == "complex"]
 SMALLEST = ["--config.num_seeds=1", "--config.train.epochs=1"]
 SMALLEST += ["--config.detector.scenes=32", "--config.detector.updates=20"]
+# Their front ends and models go through the other commands in `default`, `thesis_raw` or `birdnet`.
+ALIKE = ("scratch", "dilated", "attention", "recurrent", "residual", "pretrained")
 pytestmark = pytest.mark.slow
 
 
@@ -47,8 +49,8 @@ def test_every_classifier_goes_through_every_command(name, tones, marked, hub, t
     assert jaxaudio("report", run) == 0
     assert jaxaudio("predict", run, recording, "--output", tmp_path / "a.csv") == 0
     assert pd.read_csv(tmp_path / "a.csv").score.between(0, 1).all()
-    if name != "thesis_raw" and (frontend.name, recipe.model.name) == ("raw", "convnet"):
-        return  # The same front end and model go through the rest as `thesis_raw`.
+    if name in ALIKE:
+        return
     assert jaxaudio("evaluate", run, data) == 0
     assert jaxaudio("saliency", run, recording, "--output", tmp_path / "a.html") == 0
     if frontend.name == "pretrained":

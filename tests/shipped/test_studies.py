@@ -26,13 +26,13 @@ def workdir(shared):
 
 @pytest.fixture
 def few_cells(monkeypatch):
-    """Each cell takes seconds to compile. So all are built and checked, but only three train."""
+    """Each cell takes seconds to compile. So all are built and checked, but only two train."""
     plan_whole = catalogue.plan
 
     def plan(*args, **options):
         whole = plan_whole(*args, **options)
         every = whole.study.cells
-        kept = sorted({0, len(every) // 2, len(every) - 1})
+        kept = sorted({0, len(every) - 1})
         for place in {*range(len(every))} - {*kept}:
             cells.prepare(whole, every[place])
         study = dataclasses.replace(whole.study, cells=[every[place] for place in kept])

@@ -7,7 +7,6 @@ from scipy import stats
 from jaxaudio import synthesis
 from jaxaudio.synthesis import species, voice
 
-pytestmark = pytest.mark.usefixtures("quick_compiling")
 KEYS = jax.random.split(jax.random.PRNGKey(0), 48)
 SAMPLES = 8192
 

@@ -17,8 +17,6 @@ from jaxaudio.run.learning import Clips, Lesson
 from jaxaudio.train import devices, loop, sampling, step
 from jaxaudio.train.trainer import Outcome, Sampler, Trainer
 
-pytestmark = pytest.mark.usefixtures("quick_compiling")
-
 RNG = np.random.default_rng(0)
 X, Y = RNG.standard_normal((20, 4)).astype(np.float32), RNG.integers(0, 3, 20, np.int32)
 CLIPS = Clips(jnp.asarray(X), jnp.asarray(Y))
