@@ -44,7 +44,7 @@ def pool(
 
     def make(number: int) -> tuple[np.ndarray, np.ndarray, tuple[int, int]]:
         if number < len(plain):
-            part = int(material.parts[plain[number].stretch])
+            part = material.parts[plain[number].stretch]
             scene = Scene(*scenes.looped(plain[number], grid.hop), (part, part))
         else:
             turn, place = divmod(number, len(parts))

@@ -63,9 +63,9 @@ class Material:
     pieces: list[Piece]
 
     @functools.cached_property
-    def parts(self) -> np.ndarray:
+    def parts(self) -> list[int]:
         """Each stretch's."""
-        return self.labelled.stretches.part.to_numpy()
+        return self.labelled.stretches.part.tolist()
 
     @functools.cached_property
     def kinds(self) -> np.ndarray:

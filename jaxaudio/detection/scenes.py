@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 import soxr
 from jaxtyping import Array, Float
+from scipy import stats
 
 from jaxaudio.detection import cleaning, head, imaginary, material
 from jaxaudio.detection.cleaning import Analysis, Call
@@ -23,12 +24,13 @@ from jaxaudio.detection.labelled import CLIP
 from jaxaudio.detection.material import SCENE_FRAMES, Material, Piece, Taken
 
 MADE = -1  # In place of the stretch, or of the part, of a background that is imaginary.
-_CLIP_SHARE = 0.25  # Of the backgrounds are loose clips as they are, if there are any.
+_CLIP_SHARE = 0.15  # Of the backgrounds are loose clips as they are, if there are any.
 _SILENT_SHARE = 0.05
 _ENDS_SHARE = 0.15  # Of the scenes are of a recording that begins or ends within them.
 _AUDIBLE_DB, _LOUDEST_DB = 12.0, 60.0  # Of a call's `cleaning.clarity`.
 _USABLE_DB = 11.0
-_SPEED_SD = 0.035
+_SPEED_SD = (0.035, 0.1)  # Between these, it is a share of how much the calls differ in pitch.
+_OF_PITCH_SD = 0.3
 _RAW_SHARE = 0.35  # Of the calls keep some of what was heard with them.
 _BOUT_SHARE = 0.15  # Of the calls are followed at once by another.
 _ALIKE_SHARE = 0.6  # Of the strangers.
@@ -51,8 +53,8 @@ class Style(NamedTuple):
         plain_share: Of a pool, at most, are pieces of the recordings with nothing added.
     """
 
-    calls: float = 56.0
-    others: float = 130.0
+    calls: float = 75.0
+    others: float = 85.0
     raise_db: float = 14.0
     lower_db: float = 10.0
     faintest_db: float = 26.0
@@ -90,6 +92,7 @@ class Stage:
     decoys: dict[int, list[Call]]
     strangers: list[Call]
     noises: list[Piece]
+    speed_sd: float
 
 
 def stage(own: Material, scenes: int) -> Stage:
@@ -115,7 +118,7 @@ def stage(own: Material, scenes: int) -> Stage:
         decoys.setdefault(part, []).extend(_decoy(rng, own, piece))
     strangers = [_stranger(rng, own, wave) for wave in made.strangers[: 2 * scenes]]
     by_class = {part: [*each.values()] for part, each in calls.items()}
-    return Stage(own, by_class, pieces, decoys, strangers, noises)
+    return Stage(own, by_class, pieces, decoys, strangers, noises, _speed_sd(own))
 
 
 def compose(stage: Stage, rng: Rng, parts: tuple[int, int], style: Style = LESSON) -> Scene:
@@ -124,6 +127,7 @@ def compose(stage: Stage, rng: Rng, parts: tuple[int, int], style: Style = LESSO
     piece = _background(stage, rng, parts[1], style)
     background, calls = looped(piece, grid.hop, int(rng.integers(len(piece.wave))))
     sounds, place = np.zeros_like(background), FRAMES_PER_PLACE * grid.hop
+    speed_sd = _SPEED_SD[0] if style == TRIAL else stage.speed_sd
 
     def put(call: Call, wave: Wave, start: int) -> None:
         first, end = max(start, 0), min(start + len(wave), len(sounds))
@@ -132,7 +136,7 @@ def compose(stage: Stage, rng: Rng, parts: tuple[int, int], style: Style = LESSO
     if by_class := stage.calls.get(parts[0]):
         taken_up = calls[calls["sure"]]
         draw = functools.partial(_a_call, rng, by_class)
-        for (call, labels), wave, start in _in_turn(rng, draw, style.calls, grid.hop):
+        for (call, labels), wave, start in _in_turn(rng, draw, style.calls, grid.hop, speed_sd):
             stop = start + len(wave)
             if not ((taken_up["start"] * place < stop) & (taken_up["stop"] * place > start)).any():
                 put(call, wave, start)
@@ -141,7 +145,7 @@ def compose(stage: Stage, rng: Rng, parts: tuple[int, int], style: Style = LESSO
     decoys = stage.decoys.get(parts[1], []) + stage.decoys.get(MADE, [])
     for others in filter(None, [stage.strangers, decoys]):
         draw_other = functools.partial(lambda among: (_any(rng, among), ()), others)
-        for (call, _), wave, start in _in_turn(rng, draw_other, style.others, grid.hop):
+        for (call, _), wave, start in _in_turn(rng, draw_other, style.others, grid.hop, speed_sd):
             put(call, wave, start)
 
     if rng.random() < _SILENT_SHARE and style != TRIAL and not len(piece.calls):
@@ -175,6 +179,12 @@ def _clear_enough(own: Material) -> list[Taken]:
     return [taken for taken, is_kept in zip(own.calls, levels >= least, strict=True) if is_kept]
 
 
+def _speed_sd(own: Material) -> float:
+    pitches = pd.Series([np.log(taken.call.spectrum.argmax() + 1) for taken in own.calls])
+    middles = pitches.groupby([str(taken.labels) for taken in own.calls]).transform("median")
+    return float(np.clip(_OF_PITCH_SD * stats.median_abs_deviation(pitches - middles, scale="normal"), *_SPEED_SD))
+
+
 def _any(rng: Rng, among: Sequence[Any]) -> Any:
     return among[int(rng.integers(len(among)))]
 
@@ -192,14 +202,14 @@ def _background(stage: Stage, rng: Rng, part: int, style: Style) -> Piece:
 
 
 def _in_turn(
-    rng: Rng, draw: Callable[[], tuple[Call, Any]], pause_frames: float, hop: int
+    rng: Rng, draw: Callable[[], tuple[Call, Any]], pause_frames: float, hop: int, speed_sd: float
 ) -> Iterator[tuple[tuple[Call, Any], Wave, int]]:
     """Yields sounds one after another through a scene: each, its varied wave and its start."""
     start = int(rng.exponential(pause_frames) * hop) - 16 * hop
     while start < SCENE_FRAMES * hop:
         drawn = draw()
         kept = rng.random() * (rng.random() < _RAW_SHARE)
-        speed = np.exp(_SPEED_SD * rng.standard_normal())
+        speed = np.exp(speed_sd * rng.standard_normal())
         wave = soxr.resample(drawn[0].clean + np.float32(kept) * drawn[0].rest, speed, 1, "QQ")
         if start + len(wave) > 0:
             yield drawn, wave, start

@@ -46,7 +46,7 @@ def of(own: Material) -> list[Template]:
     firsts: dict[tuple[int, int], list[Taken]] = {}
     for taken in own.calls:
         for label in taken.labels:
-            firsts.setdefault((label, int(own.parts[taken.stretch])), []).append(taken)
+            firsts.setdefault((label, own.parts[taken.stretch]), []).append(taken)
     most = max(FOR_A_BASELINE, FOR_A_DETECTOR // len({part for _, part in firsts}))
     wanted = [
         (taken, label, part, own.grid)

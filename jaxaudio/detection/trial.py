@@ -28,7 +28,7 @@ class Trial(NamedTuple):
     """What was heard. Times count from a stretch's start, and a `label` is a class's number.
 
     Attributes:
-        stretches: Each one's `stretch`, `group` and `seconds`. If simulated, its number is negative.
+        stretches: Each one's `stretch`, `group` and `seconds`. A simulated one is negative.
         events: With the `seed` of the head that found each.
         marks: With each one's `loudness_db` above the noise in its class's band.
     """
