@@ -10,6 +10,6 @@ from jaxaudio.configs import scratch
 
 def get_config() -> ConfigDict:
     config = scratch.get_config()
-    config.ear.file = "ear1"
-    config.detector.ear = "ear1"
+    config.ear.file = "ear2"
+    config.detector.ear = "ear2"
     return config

@@ -12,7 +12,7 @@ from jaxaudio.configs import scratch
 def get_config() -> ConfigDict:
     config = scratch.get_config()
     config.num_seeds = 1  # Nothing in it is random.
-    config.frontend = ConfigDict(dict(name="ear", file="ear1", hop=placeholder(int)))
+    config.frontend = ConfigDict(dict(name="ear", file="ear2", hop=placeholder(int)))
     config.model = ConfigDict(dict(name="linear"))
     config.augment.online = ""
     config.train.optimizer = "exact"

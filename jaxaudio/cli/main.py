@@ -119,9 +119,9 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
         "--workdir", required=True, type=Path, metavar="DIR", help="where to write"
     )
     pretrain.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
-    pretrain.add_argument("--updates", type=int, default=1600, help="default: %(default)s")
+    pretrain.add_argument("--updates", type=int, default=4000, help="default: %(default)s")
     pretrain.add_argument(
-        "--families", type=int, default=12, metavar="N", help="of 8 recordings, in each update"
+        "--families", type=int, default=16, metavar="N", help="of 8 recordings, in each update"
     )
 
     report = command("report", "Draw a run's or a study's report again, and print its summary.")

@@ -182,7 +182,11 @@ def _clear_enough(own: Material) -> list[Taken]:
 def _speed_sd(own: Material) -> float:
     pitches = pd.Series([np.log(taken.call.spectrum.argmax() + 1) for taken in own.calls])
     middles = pitches.groupby([str(taken.labels) for taken in own.calls]).transform("median")
-    return float(np.clip(_OF_PITCH_SD * stats.median_abs_deviation(pitches - middles, scale="normal"), *_SPEED_SD))
+    return float(
+        np.clip(
+            _OF_PITCH_SD * stats.median_abs_deviation(pitches - middles, scale="normal"), *_SPEED_SD
+        )
+    )
 
 
 def _any(rng: Rng, among: Sequence[Any]) -> Any:

@@ -38,9 +38,10 @@ def write_calls(folder, seeds, rate):
 
 def test_the_shipped_weights_never_change_and_are_small():
     assert {name: files.digest(path)[:16] for name, path in ear.SHIPPED.items()} == {
-        "ear1": "9e17058573fd43a8"
+        "ear1": "9e17058573fd43a8",
+        "ear2": "4e1ecc79c03a389a",
     }
-    assert ear.SHIPPED["ear1"].stat().st_size < 10_000_000
+    assert sum(path.stat().st_size for path in ear.SHIPPED.values()) < 10_000_000
 
 
 def test_it_hears_the_same_at_any_gain_and_any_rate():
