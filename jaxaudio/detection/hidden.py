@@ -18,6 +18,7 @@ from jaxaudio.detection.detector import Detector
 from jaxaudio.detection.hearing import FRAMES_PER_PLACE
 from jaxaudio.detection.labelled import ANNOTATED, UNLABELLED
 from jaxaudio.detection.material import Material, Piece
+from jaxaudio.detection.stage import prepare
 
 _WARY = scenes.Style(made_share=0.5, plain_share=0.0)
 _SUSPECT = 0.25  # The least score of what may be a call, in an unlabelled recording.
@@ -57,7 +58,7 @@ def first_head(
     advance: Callable[[], object],
 ) -> Detector:
     """Trains a head on so many scenes of these parts. A few unmarked calls do it little harm."""
-    pool = lessons.pool(scenes.stage(material, count), seed, parts, count, _WARY, advance)
+    pool = lessons.pool(prepare(material, count), seed, parts, count, _WARY, advance)
     classes = len(material.classes)
     params = head.train(seed, pool.lessons, np.arange(count), classes=classes, updates=updates)
     return Detector(material.grid, params)

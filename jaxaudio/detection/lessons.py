@@ -11,7 +11,8 @@ from jaxaudio import parallel
 from jaxaudio.detection import head, hearing, scenes
 from jaxaudio.detection.labelled import CLIP
 from jaxaudio.detection.material import SCENE_FRAMES
-from jaxaudio.detection.scenes import MADE, Scene, Stage
+from jaxaudio.detection.scenes import Scene
+from jaxaudio.detection.stage import MADE, Stage
 
 
 class Pool(NamedTuple):

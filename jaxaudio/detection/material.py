@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Bool
 
 from jaxaudio import parallel
 from jaxaudio.detection import cleaning, head, survey
@@ -71,6 +72,14 @@ class Material:
     def kinds(self) -> np.ndarray:
         """Each stretch's."""
         return self.labelled.stretches.kind.to_numpy()
+
+    @functools.cached_property
+    def ear_bands(self) -> Bool[np.ndarray, "classes bands"]:
+        """Which of the ear's bands are each class's."""
+        bins = self.grid.bands.edges_hz()[1:-1] / self.grid.sample_rate * self.grid.bands.window
+        each = [np.ones(1) if own is None else own for own in self.bands]
+        shares = np.stack([np.interp(bins, np.arange(len(own)), own) for own in each])
+        return shares >= shares.max(axis=1, keepdims=True) / 2
 
 
 def read(labelled: Labelled, found: survey.Survey) -> Material:
@@ -141,10 +150,11 @@ def _measured(analysis: Analysis) -> tuple[Spectrum, cleaning.Excess]:
 
 
 def _sample(rows: pd.DataFrame, most: int) -> pd.DataFrame:
-    """Returns at most so many rows, taking from each label and part in turn."""
+    """Returns so many rows, from each label and part in turn, and at least one of each label."""
     shuffled = rows.sample(frac=1, random_state=0)
     turns = shuffled.groupby(["label", "part"]).cumcount().to_numpy()
-    return shuffled.iloc[np.argsort(turns, kind="stable")[: max(most, rows.label.nunique())]]
+    in_turn = shuffled.iloc[np.argsort(turns, kind="stable")]
+    return in_turn[(np.arange(len(rows)) < most) | ~in_turn.label.duplicated().to_numpy()]
 
 
 def _with_lengths(labelled: Labelled) -> pd.DataFrame:
@@ -164,8 +174,9 @@ def _piece_rows(labelled: Labelled, grid: Grid, loose: np.ndarray) -> pd.DataFra
     starts = np.minimum(starts, rows.stop - rows.length).clip(lower=rows.start)
     rows = rows.assign(start=starts, stop=np.minimum(starts + rows.length, rows.stop))
     rows["label"] = rows.kind + rows.sounds.map(str)
+    by_stretch = rows.groupby("stretch")
     for stretch, own in labelled.marks[~labelled.marks.unsure].groupby("stretch"):
-        here = rows[rows.stretch == stretch]
+        here = by_stretch.get_group(stretch)
         holding = np.searchsorted(here.start, own.start, "right") - 1
         rows.loc[here.index[holding.clip(0)], "label"] = "marked"
     if rows.empty:

@@ -1,6 +1,5 @@
 """Trains a detector: a head for each seed and fold to score it, and one on all the data."""
 
-import functools
 import math
 import time
 from collections.abc import Mapping
@@ -10,10 +9,11 @@ import numpy as np
 import pandas as pd
 
 from jaxaudio import parallel, progress
-from jaxaudio.detection import head, hidden, imaginary, lessons, material, scenes, templates, trial
+from jaxaudio.detection import head, hidden, imaginary, lessons, material, templates, trial
 from jaxaudio.detection.detector import Detector
-from jaxaudio.detection.labelled import Fold, Labelled
+from jaxaudio.detection.labelled import CLIP, Fold, Labelled
 from jaxaudio.detection.material import SCENE_FRAMES
+from jaxaudio.detection.stage import Stage, prepare
 from jaxaudio.detection.survey import Survey
 
 _MOST_GROWTH = 4  # Of the scenes and the updates, with the number of classes.
@@ -21,7 +21,7 @@ _SCOUT_SHARE = 0.35  # Of the scenes and the updates, for the search for unmarke
 _TRIAL_SHARE = 0.5  # Simulated stretches, for each scene that is learned from.
 _CLIPS_A_FOLD = 64
 _LOST_CLIPS = 0.01
-_NOISE_MARGIN = 2.0
+_NOISES, _NOISE_MARGIN = 24, 2.0
 _FAINTEST = (0.002, 0.5)
 
 
@@ -48,7 +48,7 @@ class Trained(NamedTuple):
     """
 
     detector: Detector
-    stage: scenes.Stage
+    stage: Stage
     partly: list[int]
     held_out: trial.Trial
     seconds: dict[tuple[int, str], float]
@@ -58,68 +58,94 @@ class Trained(NamedTuple):
 def train(
     labelled: Labelled, folds: list[Fold], found: Survey, seeds: range, effort: Effort
 ) -> Trained:
-    classes, parts = len(labelled.classes), sorted({part for f in folds for part in f.train})
-    effort = effort.for_classes(classes)
-    read, brief = material.read(labelled, found), effort.times(_SCOUT_SHARE)
-    with progress.bar(
-        "Making scenes", effort.scenes + brief.scenes * hidden.is_needed(read)
-    ) as bar:
-        searched = hidden.search(read, seeds[0], parts, *brief, bar.update)
-        stage = scenes.stage(searched.material, effort.scenes)
-        pool = lessons.pool(stage, seeds[0], parts, effort.scenes, advance=bar.update)
+    parts = sorted({part for fold in folds for part in fold.train})
+    effort = effort.for_classes(len(labelled.classes))
+    searched, stage, pool = _make_scenes(material.read(labelled, found), seeds[0], parts, effort)
 
-    @functools.cache
-    def learn(seed: int, own: tuple[int, ...]) -> tuple[Detector, float]:
-        began, chosen = time.perf_counter(), pool.of_only([*own])
-        params = head.train(seed, pool.lessons, chosen, classes=classes, updates=effort.updates)
-        shapes = templates.chosen(searched.templates, own, templates.FOR_A_DETECTOR)
-        return Detector(found.grid, params, shapes), time.perf_counter() - began
+    of_folds = {(seed, fold.name): (seed, *fold.train) for fold in folds for seed in seeds}
+    of_all = (seeds[0], *parts)
+    learned = _learn(searched, pool, [*dict.fromkeys([*of_folds.values(), of_all])], effort.updates)
+    heads = {key: learned[lesson][0] for key, lesson in of_folds.items()}
+    seconds = {key: learned[lesson][1] for key, lesson in of_folds.items()}
 
-    wanted = [(seed, tuple(fold.train)) for fold in folds for seed in seeds]
-    wanted = [*dict.fromkeys([*wanted, (seeds[0], tuple(parts))])]
+    held_out = _test(searched, stage, folds, heads, math.ceil(_TRIAL_SHARE * effort.scenes))
+    final = learned[of_all][0]
+    by_part = {fold.test: heads[seeds[0], fold.name] for fold in folds if fold.test in parts}
+    faintest = _faintest(stage, final, by_part)
+    return Trained(final, stage, searched.partly, held_out, seconds, faintest)
+
+
+def _make_scenes(
+    own: material.Material, seed: int, parts: list[int], effort: Effort
+) -> tuple[hidden.Hidden, Stage, lessons.Pool]:
+    brief = effort.times(_SCOUT_SHARE)
+    total = effort.scenes + brief.scenes * hidden.is_needed(own)
+    with progress.bar("Making scenes", total) as bar:
+        searched = hidden.search(own, seed, parts, *brief, bar.update)
+        stage = prepare(searched.material, effort.scenes)
+        return searched, stage, lessons.pool(stage, seed, parts, effort.scenes, advance=bar.update)
+
+
+def _learn(
+    searched: hidden.Hidden, pool: lessons.Pool, wanted: list[tuple[int, ...]], updates: int
+) -> dict[tuple[int, ...], tuple[Detector, float]]:
+    """Returns a detector and its training time for each of `wanted`: a seed, and then its parts."""
+    grid, classes = searched.material.grid, len(searched.material.classes)
+
+    def learn(lesson: tuple[int, ...]) -> tuple[Detector, float]:
+        (seed, *parts), began = lesson, time.perf_counter()
+        params = head.train(
+            seed, pool.lessons, pool.of_only(parts), classes=classes, updates=updates
+        )
+        shapes = templates.chosen(searched.templates, parts, templates.FOR_A_DETECTOR)
+        return Detector(grid, params, shapes), time.perf_counter() - began
+
+    learned = {}
     with progress.bar("Training the detector", len(wanted)) as bar:
-        for _ in parallel.each(lambda own: learn(*own), wanted):
+        for lesson, own in zip(wanted, parallel.each(learn, wanted), strict=True):
+            learned[lesson] = own
             bar.update()
+    return learned
 
-    trials, count = [], math.ceil(_TRIAL_SHARE * effort.scenes / len(folds))
-    is_simulated = bool(trial.simulated_classes(stage.material))
-    with progress.bar("Testing it", len(folds) * (1 + count * is_simulated)) as bar:
+
+def _test(
+    searched: hidden.Hidden,
+    stage: Stage,
+    folds: list[Fold],
+    heads: Mapping[tuple[int, str], Detector],
+    simulated: int,
+) -> trial.Trial:
+    """Has each fold's heads hear its test part. All folds share so many `simulated` stretches."""
+    trials, count = [], math.ceil(simulated / len(folds))
+    total = len(folds) * (1 + count * bool(trial.simulated_classes(stage.material)))
+    with progress.bar("Testing it", total) as bar:
         for fold in folds:
-            heads = {seed: learn(seed, tuple(fold.train))[0] for seed in seeds}
+            by_seed = {seed: own for (seed, name), own in heads.items() if name == fold.name}
             if searched.partly and searched.scout:
-                heads[trial.SCOUT] = searched.scout
+                by_seed[trial.SCOUT] = searched.scout
             shapes = templates.chosen(searched.templates, fold.train, templates.FOR_A_BASELINE)
-            own = trial.of_part(stage, fold.test, heads, shapes, count, bar.update)
-            trials.append(
-                trial.Trial(*(table.assign(fold=fold.name, part=fold.test) for table in own))
-            )
+            for heard in trial.of_part(stage, fold.test, by_seed, shapes, count, bar.update):
+                tables = (table.assign(fold=fold.name, part=fold.test) for table in heard)
+                trials.append(trial.Trial(*tables))
             bar.update()
-
-    final = learn(seeds[0], tuple(parts))[0]
-    firsts = {f.test: learn(seeds[0], tuple(f.train))[0] for f in folds if f.test in parts}
-    seconds = {(seed, f.name): learn(seed, tuple(f.train))[1] for f in folds for seed in seeds}
-    held_out = _with_suspects(trial.joined(trials), searched.partly)
-    return Trained(
-        final, stage, searched.partly, held_out, seconds, _faintest(stage, final, firsts)
-    )
+    return _with_suspects(trial.joined(trials), searched.partly)
 
 
 def _with_suspects(own: trial.Trial, partly: list[int]) -> trial.Trial:
     """Makes unsure marks of what may be calls, for the classes that are marked in part."""
-    is_scouts = own.events.seed == trial.SCOUT
-    is_copy = (own.events.seed == trial.TEMPLATES) & (own.events.score >= templates.COPY)
-    is_open = own.events.label.isin(partly) & (own.events.stretch >= 0)
-    unsure = (
-        own.events[is_open & (is_copy | (is_scouts & (own.events.score >= hidden.FAINT_SUSPECT)))]
-        .assign(unsure=True)
-        .reindex(columns=own.marks.columns)
-    )
+    events, is_scouts = own.events, own.events.seed == trial.SCOUT
+    is_copy = (events.seed == trial.TEMPLATES) & (events.score >= templates.COPY)
+    is_suspect = is_copy | (is_scouts & (events.score >= hidden.FAINT_SUSPECT))
+    suspects = events[is_suspect & events.label.isin(partly) & (events.stretch >= 0)]
+    unsure = suspects.assign(unsure=True).reindex(columns=own.marks.columns)
     marks = pd.concat([own.marks, unsure], ignore_index=True) if len(unsure) else own.marks
-    return trial.Trial(own.stretches, own.events[~is_scouts], marks)
+    return trial.Trial(own.stretches, events[~is_scouts], marks)
 
 
-def _faintest(stage: scenes.Stage, final: Detector, by_part: Mapping[int, Detector]) -> float:
-    """Returns a score that nearly every held-out clip reaches, and no imaginary noise does."""
+def _faintest(stage: Stage, final: Detector, by_part: Mapping[int, Detector]) -> float:
+    """Returns a score that nearly all held-out clips reach, and that imaginary noise stays well below."""
+    if (stage.material.kinds != CLIP).any():  # With a background, no classifier is asked.
+        return 0.0
     samples = SCENE_FRAMES * final.grid.hop
 
     def best(pair: tuple[Detector, np.ndarray]) -> float:
@@ -131,7 +157,7 @@ def _faintest(stage: scenes.Stage, final: Detector, by_part: Mapping[int, Detect
         for part, own in by_part.items()
         for wave in [*trial.clips_of(stage.material, part)][:_CLIPS_A_FOLD]
     ]
-    noises = [(final, np.resize(wave, samples)) for wave in imaginary.sounds().noises[:24]]
+    noises = [(final, np.resize(wave, samples)) for wave in imaginary.sounds().noises[:_NOISES]]
     of_clips, of_noises = ([*parallel.each(best, own)] for own in (clips, noises))
     least = max(
         np.quantile(of_clips or [0], _LOST_CLIPS), _NOISE_MARGIN * np.quantile(of_noises, 0.9)

@@ -18,7 +18,7 @@ from jaxaudio.detection.detector import Detector
 from jaxaudio.detection.hearing import MARGIN, PLACES_PER_STEP, Heard, Wave
 from jaxaudio.detection.labelled import ANNOTATED
 from jaxaudio.detection.material import SCENE_FRAMES, Material
-from jaxaudio.frontends.ear import BANDS
+from jaxaudio.detection.stage import Stage
 
 TEMPLATES, SCOUT = -1, -2  # In place of a seed.
 _TIMES = ["start_s", "end_s"]
@@ -52,23 +52,21 @@ def simulated_classes(material: Material) -> list[int]:
 
 
 def of_part(
-    stage: scenes.Stage,
+    stage: Stage,
     part: int,
     heads: Mapping[int, Detector],
     shapes: list[templates.Template],
     count: int,
     advance: Callable[[], object],
-) -> Trial:
+) -> list[Trial]:
     """Hears a part's annotated stretches, and so many simulated ones if any class needs them."""
     material, made_up = stage.material, simulated_classes(stage.material)
     listen = functools.partial(_listen, material, heads, shapes)
-    stretches, all_marks = (
-        material.labelled.stretches,
-        dict([*material.labelled.marks.groupby("stretch")]),
-    )
+    stretches, all_marks = material.labelled
+    by_stretch = dict([*all_marks.groupby("stretch")])
     trials = []
     for row in stretches[(stretches.kind == ANNOTATED) & (stretches.part == part)].itertuples():
-        marks = _marks_of(material, row, all_marks.get(row.Index, material.labelled.marks[:0]))
+        marks = _marks_of(material, row, by_stretch.get(row.Index, all_marks[:0]))
         with audio.naming(row.origin), audio.opened(row.file) as sound:
             blocks = (block for _, block, _ in sound.parts([(row.start, row.stop)]))
             found, marks = listen(
@@ -87,23 +85,19 @@ def of_part(
         seconds = SCENE_FRAMES * grid.hop / grid.sample_rate
         return _trial(number, str(part), seconds, found[found.label.isin(made_up)], marks)
 
-    for own in parallel.each(
-        simulate, range(-part * count - 1, -(part + 1) * count - 1, -1) if made_up else ()
-    ):
+    numbers = [-(part * count + turn + 1) for turn in range(count if made_up else 0)]
+    for own in parallel.each(simulate, numbers):
         trials.append(own)
         advance()
-    nothing = listen(
-        [], pd.DataFrame({"start_s": [0.0], "end_s": 0.0, "label": 0, "unsure": True})[:0]
-    )
-    return joined([Trial(*(own[:0] for own in _trial(0, "", 0.0, *nothing))), *trials])
+    return trials
 
 
-def scene(stage: scenes.Stage, part: int, number: int) -> scenes.Scene:
+def scene(stage: Stage, part: int, number: int) -> scenes.Scene:
     """Returns a simulated stretch. It is the same for all seeds, so their scores are paired."""
     return scenes.compose(stage, np.random.default_rng([-number, 0, 1]), (part, part), scenes.TRIAL)
 
 
-def sound(stage: scenes.Stage, row: Any, first_s: float, end_s: float) -> Wave:
+def sound(stage: Stage, row: Any, first_s: float, end_s: float) -> Wave:
     """Returns some of a stretch that was heard, at the grid's rate. `row` has its `part` too."""
     rate = stage.material.grid.sample_rate
     if row.stretch < 0:
@@ -145,7 +139,7 @@ def _listen(
         matched.append(own[(first <= middles) & (middles < end)])
         for mark in np.flatnonzero((spans[:, 0] < end) & (spans[:, 1] >= first) & (labels >= 0)):
             start, stop = (spans[mark] - first + margin).clip(0).astype(int)
-            heard = contrast[start : stop + 1, _bands(material, int(labels[mark]))]
+            heard = contrast[start : stop + 1, material.ear_bands[labels[mark]]]
             loudness[mark] = max(loudness[mark], 10 * heard.max())
         first = end
     by_seed = {seed: stream.events() for seed, stream in streams.items()}
@@ -158,17 +152,6 @@ def _listen(
     }
     found = pd.DataFrame(columns | {name: every[name] for name in ("label", "score")})
     return found, marks.assign(loudness_db=loudness)
-
-
-@functools.lru_cache(maxsize=256)
-def _bands(material: Material, label: int) -> np.ndarray:
-    """Returns which of the ear's bands are a class's."""
-    own, grid = material.bands[label], material.grid
-    if own is None:
-        return np.ones(BANDS, bool)
-    bins = grid.bands.edges_hz()[1:-1] / grid.sample_rate * grid.bands.window
-    shares = np.interp(bins, np.arange(len(own)), own)
-    return shares >= shares.max() / 2
 
 
 def clips_of(material: Material, part: int) -> Iterator[Wave]:
