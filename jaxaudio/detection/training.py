@@ -89,7 +89,7 @@ def _make_scenes(
 def _learn(
     searched: hidden.Hidden, pool: lessons.Pool, wanted: list[tuple[int, ...]], updates: int
 ) -> dict[tuple[int, ...], tuple[Detector, float]]:
-    """Returns a detector and its training time for each of `wanted`: a seed, and then its parts."""
+    """Returns a detector and its training time for each of `wanted`: a seed, then its parts."""
     grid, classes = searched.material.grid, len(searched.material.classes)
 
     def learn(lesson: tuple[int, ...]) -> tuple[Detector, float]:
@@ -143,7 +143,7 @@ def _with_suspects(own: trial.Trial, partly: list[int]) -> trial.Trial:
 
 
 def _faintest(stage: Stage, final: Detector, by_part: Mapping[int, Detector]) -> float:
-    """Returns a score that nearly all held-out clips reach, and that imaginary noise stays well below."""
+    """Returns a score that nearly all held-out clips reach, and imaginary noise does not."""
     if (stage.material.kinds != CLIP).any():  # With a background, no classifier is asked.
         return 0.0
     samples = SCENE_FRAMES * final.grid.hop

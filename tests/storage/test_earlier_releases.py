@@ -20,6 +20,7 @@ from jaxaudio.storage import claims, files
 from jaxaudio.studies import cells
 from jaxaudio.train.loop import State
 from tests.cli.commands import digests, jaxaudio
+from tests.cli.test_detector import record
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -108,15 +109,16 @@ def test_a_stored_default_run_still_gives_its_own_held_out_logits(name, tmp_path
     np.testing.assert_allclose(model.logits(waves), want, atol=2e-3 * max(scale, 1))
 
 
-def test_a_stored_run_with_the_ear_still_gives_its_own_held_out_logits(tmp_path, write_tones):
-    model = api.load_run(STORED / "v3-default", networks=1)
+@pytest.mark.parametrize("name", ["v3-default", "v4-default"])
+def test_a_stored_run_with_the_ear_still_gives_its_own_held_out_logits(name, tmp_path, write_tones):
+    model = api.load_run(STORED / name, networks=1)
     tones, tested = write_tones(tmp_path), model.run.data.path[model.run.clips("1", "test")]
     waves = np.stack([stream.window(model, tones / path, 0.0) for path in tested])
     np.testing.assert_allclose(model.logits(waves), model.run.scores[0, 0], atol=5e-3)
     assert "these scores are too high" in api.evaluate(model, tones).notes[-1]
 
 
-@pytest.mark.parametrize("name", ["v2", "v2-default", "v3", "v3-default"])
+@pytest.mark.parametrize("name", ["v2", "v2-default", "v3", "v3-default", "v4", "v4-default"])
 def test_a_later_folder_opens(name, tmp_path, capsys):
     folder = shutil.copytree(STORED / name, tmp_path / name)
     assert jaxaudio("report", folder) == 0
@@ -134,6 +136,19 @@ def test_a_stored_table_of_detections_keeps_its_rows_when_a_card_is_added(
         after = pd.read_csv(table)
         assert len(after) == len(before) + 2 == 8
         pd.testing.assert_frame_equal(after[: len(before)], before)
+
+
+def test_a_stored_detector_still_finds_its_events_and_its_table_takes_another_card(tmp_path, capsys):
+    run = shutil.copytree(STORED / "v4-detector", tmp_path / "run")
+    table = shutil.copytree(STORED / "v4-batch", tmp_path / "batch") / "found.csv"
+    assert jaxaudio("report", run) == 0 and "Event F1: 1.000" in capsys.readouterr().out
+    before = pd.read_csv(table)
+    record(tmp_path / "card/again.wav", 7, marked=None)
+    assert jaxaudio("predict", run, tmp_path / "card", "--rows=events", "--output", table) == 0
+    kept, again = (pd.read_csv(table)[rows] for rows in (slice(12), slice(12, None)))
+    pd.testing.assert_frame_equal(kept, before)
+    for column, most in {"start_s": 0.05, "end_s": 0.05, "score": 2e-3, "high_hz": 3}.items():
+        np.testing.assert_allclose(again[column], before[column], atol=most)
 
 
 def test_a_version_1_table_does_not_get_twice_the_recordings_that_it_has(
