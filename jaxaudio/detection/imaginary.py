@@ -7,11 +7,14 @@ from typing import NamedTuple
 import jax
 import numpy as np
 from jaxtyping import Float
+from scipy import signal
 
 from jaxaudio import synthesis
 from jaxaudio.storage import cache, files
 
 _STRANGERS, _STRANGER_SAMPLES = 1024, 2**14
+_POLES = (-0.5, 0.0, 0.0, 0.5, 0.9, 0.98, 0.997)
+_GUSTS = ((0.0, 0), (0.8, 2), (0.8, 7))  # Each one's depth, and how many there are.
 _NOISES, _NOISE_SAMPLES = 64, 2**17
 
 
@@ -25,6 +28,14 @@ def sounds() -> Imaginary:
     sources = [Path(__file__), *sorted(Path(synthesis.__file__).parent.glob("*.py"))]
     path = cache.kept("imaginary", " ".join(map(files.digest, sources)), _make)
     return Imaginary(**{name: own.astype("f") for name, own in files.read_arrays(path).items()})
+
+
+def plain(samples: int) -> list[Float[np.ndarray, " samples"]]:
+    """Returns hiss and rumble of several colours, each steady and in gusts."""
+    rng, t = np.random.default_rng(0), np.linspace(0, 1, samples)
+    colours = [signal.lfilter([1], [1, -pole], rng.standard_normal(samples)) for pole in _POLES]
+    gusts = [1 + depth * np.sin(2 * np.pi * turns * t) for depth, turns in _GUSTS]
+    return [(wave * gust).astype(np.float32) for wave in colours for gust in gusts]
 
 
 def _make(path: Path) -> None:

@@ -49,9 +49,10 @@ def prepare(own: Material, scenes: int) -> Stage:
     """Prepares enough sounds that are none of the classes for so many scenes."""
     rng, made, window = np.random.default_rng(0), imaginary.sounds(), own.grid.bands.window
     nothing = np.zeros(0, head.CALL)
-    noises = [
-        Piece(wave, nothing, Analysis(wave, window).floor, MADE) for wave in made.noises[:scenes]
-    ]
+    waves = [*made.noises[:scenes]]
+    if (own.kinds == CLIP).all():  # Nothing real shows what plain hiss is like.
+        waves += imaginary.plain(made.noises.shape[1])
+    noises = [Piece(wave, nothing, Analysis(wave, window).floor, MADE) for wave in waves]
     calls: dict[int, dict[Any, list[Taken]]] = {}
     for taken in _clear_enough(own):
         calls.setdefault(own.parts[taken.stretch], {}).setdefault(taken.labels, []).append(taken)

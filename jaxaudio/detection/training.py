@@ -7,6 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from jaxtyping import Float
+from scipy.special import expit, logit
 
 from jaxaudio import parallel, progress
 from jaxaudio.detection import head, hidden, imaginary, lessons, material, templates, trial
@@ -21,7 +23,7 @@ _SCOUT_SHARE = 0.35  # Of the scenes and the updates, for the search for unmarke
 _TRIAL_SHARE = 0.5  # Simulated stretches, for each scene that is learned from.
 _CLIPS_A_FOLD = 64
 _LOST_CLIPS = 0.01
-_NOISES, _NOISE_MARGIN = 24, 2.0
+_NOISE_MARGIN = 1.5  # In log-odds.
 _FAINTEST = (0.002, 0.5)
 
 
@@ -44,7 +46,7 @@ class Trained(NamedTuple):
     Attributes:
         held_out: Each of its tables also has the `fold` and its `part`.
         seconds: Of training, by seed and fold.
-        faintest: A window in which no class scores this has none of them.
+        faintest: A window in which no class reaches its own has none of them.
     """
 
     detector: Detector
@@ -52,7 +54,7 @@ class Trained(NamedTuple):
     partly: list[int]
     held_out: trial.Trial
     seconds: dict[tuple[int, str], float]
-    faintest: float
+    faintest: Float[np.ndarray, " classes"]
 
 
 def train(
@@ -142,24 +144,33 @@ def _with_suspects(own: trial.Trial, partly: list[int]) -> trial.Trial:
     return trial.Trial(own.stretches, events[~is_scouts], marks)
 
 
-def _faintest(stage: Stage, final: Detector, by_part: Mapping[int, Detector]) -> float:
-    """Returns a score that nearly all held-out clips reach, and imaginary noise does not."""
-    if (stage.material.kinds != CLIP).any():  # With a background, no classifier is asked.
-        return 0.0
-    samples = SCENE_FRAMES * final.grid.hop
+def _faintest(
+    stage: Stage, final: Detector, by_part: Mapping[int, Detector]
+) -> Float[np.ndarray, " classes"]:
+    """Returns for each class a score that nearly all held-out clips reach, and noise does not.
 
-    def best(pair: tuple[Detector, np.ndarray]) -> float:
+    If a class's own clips score no more than noise, as rain may, then half of them still reach it.
+    """
+    classes, samples = len(stage.material.classes), SCENE_FRAMES * final.grid.hop
+    if (stage.material.kinds != CLIP).any():  # With a background, no classifier is asked.
+        return np.zeros(classes)
+
+    def scores(pair: tuple[Detector, np.ndarray]) -> np.ndarray:
         wave = pair[1][:samples]
-        return float(pair[0].best_scores(np.pad(wave, (0, samples - len(wave)))).max())
+        return pair[0].best_scores(np.pad(wave, (0, samples - len(wave))))
 
     clips = [
-        (own, wave)
+        (own, wave, np.isin(range(classes), labels))
         for part, own in by_part.items()
-        for wave in [*trial.clips_of(stage.material, part)][:_CLIPS_A_FOLD]
+        for wave, labels in [*trial.clips_of(stage.material, part)][:_CLIPS_A_FOLD]
     ]
-    noises = [(final, np.resize(wave, samples)) for wave in imaginary.sounds().noises[:_NOISES]]
-    of_clips, of_noises = ([*parallel.each(best, own)] for own in (clips, noises))
-    least = max(
-        np.quantile(of_clips or [0], _LOST_CLIPS), _NOISE_MARGIN * np.quantile(of_noises, 0.9)
-    )
-    return float(np.clip(least, *_FAINTEST))
+    of_clips = np.stack([*parallel.each(scores, (clip[:2] for clip in clips))])
+    is_own = np.stack([own for *_, own in clips])
+    typical = pd.DataFrame(of_clips).where(is_own).median().fillna(1).to_numpy()
+    # A window's sudden ends mislead most, so they fall at several places in a step.
+    lengths = samples // 4 - np.arange(4) * final.grid.step // 4
+    noises = [wave[length:][:length] for wave in imaginary.plain(samples) for length in lengths]
+    loudest = np.max([*parallel.each(final.best_scores, noises)], axis=0)
+    of_noise = expit(logit(loudest) + _NOISE_MARGIN)
+    of_all = np.clip(np.quantile(of_clips.max(axis=1), _LOST_CLIPS), *_FAINTEST)
+    return np.maximum(of_all, np.minimum(of_noise, typical))

@@ -154,8 +154,9 @@ def _listen(
     return found, marks.assign(loudness_db=loudness)
 
 
-def clips_of(material: Material, part: int) -> Iterator[Wave]:
-    """Yields a part's clips as they are: the first piece of each, or else its one call."""
-    waves = {own.stretch: own.call.clean + own.call.rest for own in material.calls}
-    waves |= {own.stretch: own.wave for own in reversed(material.pieces) if own.stretch in waves}
-    return (wave for stretch, wave in waves.items() if material.parts[stretch] == part)
+def clips_of(material: Material, part: int) -> Iterator[tuple[Wave, tuple[int, ...]]]:
+    """Yields a part's clips as they are, and their labels. Of a long one, it is a piece."""
+    pieces = {own.stretch: own.wave for own in material.pieces}
+    for stretch, own in {own.stretch: own for own in material.calls}.items():
+        if material.parts[stretch] == part:
+            yield pieces.get(stretch, own.call.clean + own.call.rest), own.labels

@@ -75,13 +75,13 @@ def rows(
     finder = getattr(model, "finder", None)
 
     def hear(waves: Waves) -> np.ndarray:
-        """Returns logits; or with a detector, chances that are tiny where it hears nothing."""
+        """Returns logits; or with a detector, chances that are low where it hears nothing."""
         if not finder:
             return model.logits(waves)
-        best = finder.scores(waves).max(axis=1, keepdims=True)
-        return decision.task.chances(model.logits(waves)) * np.where(
-            best < finder.faintest, best, 1
-        )
+        scores = finder.scores(waves)
+        is_heard = (scores >= finder.faintest).any(axis=1, keepdims=True)
+        shares = np.where(is_heard, 1, scores.max(axis=1, keepdims=True) / 2)
+        return decision.task.chances(model.logits(waves)) * shares
 
     hop_s, cuts = options.hop(model), decision.thresholds
     blocks = stream.apply(

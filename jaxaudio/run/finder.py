@@ -37,9 +37,9 @@ class Finder(Model):
         return self.detector.grid.sample_rate
 
     @property
-    def faintest(self) -> float:
-        """A window in which no class scores this has none of them."""
-        return self.run.thresholds.faintest.iloc[0]
+    def faintest(self) -> Float[np.ndarray, " classes"]:
+        """A window in which no class reaches its own has none of them."""
+        return self.run.thresholds.faintest.to_numpy(float)
 
     def events(self, sound: audio.Sound, parts: Iterable[Samples], channel: int) -> np.ndarray:
         """Returns a recording's events as `detector.FOUND`, whatever their scores."""

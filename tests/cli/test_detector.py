@@ -204,6 +204,18 @@ def test_owl_calls_that_were_cut_out_are_found_in_other_recordings(real_data, tm
     assert api.evaluate(api.load_run(tmp_path / "run"), own / "test").event_scores["f1"].mean > 0.6
 
 
+def test_a_class_that_is_like_noise_is_not_heard_in_hiss(real_data, tmp_path):
+    clips = pd.read_csv(real_data / "esc50-animals/clips.csv").query(
+        "label in ('insects', 'sheep')"
+    )
+    clips = clips.assign(path=[real_data / "esc50-animals" / path for path in clips.path])
+    clips[::3][["path", "label"]].to_csv(tmp_path / "clips.csv", index=False)
+    options = *SMALL, "--config.train.epochs=1", "--config.data.sample_rate=4000"
+    assert jaxaudio("train", tmp_path / "clips.csv", *options, "--workdir", tmp_path / "run") == 0
+    rows = api.predict(api.load_run(tmp_path / "run"), write_no_animals(tmp_path / "quiet"))
+    assert {*rows.label} == {"background"}
+
+
 @pytest.mark.parametrize(
     "options,message",
     [

@@ -138,7 +138,9 @@ def test_a_stored_table_of_detections_keeps_its_rows_when_a_card_is_added(
         pd.testing.assert_frame_equal(after[: len(before)], before)
 
 
-def test_a_stored_detector_still_finds_its_events_and_its_table_takes_another_card(tmp_path, capsys):
+def test_a_stored_detector_still_finds_its_events_and_its_table_takes_another_card(
+    tmp_path, capsys
+):
     run = shutil.copytree(STORED / "v4-detector", tmp_path / "run")
     table = shutil.copytree(STORED / "v4-batch", tmp_path / "batch") / "found.csv"
     assert jaxaudio("report", run) == 0 and "Event F1: 1.000" in capsys.readouterr().out
