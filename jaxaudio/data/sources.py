@@ -77,9 +77,10 @@ def one_class(data: Path) -> Listing | None:
     left_out = LeftOut()
     everything = [*inventory.walk(data, left_out)] if data.is_dir() else [data]
     files, root = [*filter(is_audio, everything)], data if data.is_dir() else data.parent
+    if not (data.exists() and files) or any(file.parent != root for file in files):
+        return None
     tables = reading.sort_tables([*filter(sheets.is_table, everything)], Recordings(files))
-    has_labels = tables.marks or any(path.name.lower() in _CLIP_TABLES for path in everything)
-    if not (data.exists() and files) or has_labels or any(file.parent != root for file in files):
+    if tables.marks or any(path.name.lower() in _CLIP_TABLES for path in everything):
         return None
     left_out.add(inventory.NOT_AUDIO, (path for path in everything if not is_audio(path)))
     label = labels.spelled(printable(data.resolve().name if data.is_dir() else data.stem))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from jaxaudio.data import measuring
 from jaxaudio.detection import events
 from jaxaudio.predict.stream import Block
 from jaxaudio.run.finder import Finder
@@ -29,6 +30,7 @@ def remembered(model: Finder, content: str, channel: int, hear: Callable[[], Hea
 
     # Two runs may have one manifest, as when one is trained again by a later release.
     key = [model.run.manifest, model.run.thresholds.threshold.tolist(), content, channel]
+    key.append(measuring.decoder_version())
     folder = cache.kept(f"events/{content[:2]}", manifests.digest(key), make)
     return np.load(folder / "events.npy"), json.loads((folder / "facts.json").read_text())
 
