@@ -202,7 +202,7 @@ def test_a_detection_on_an_unsure_stretch_is_neither_right_nor_wrong(run, card):
     write(card / "a.wav", calls(events=[(2, 1000), (6, 1000)]))
     (card / "a.txt").write_text("2\t3\tlow\n6\t7\t?")
     found = api.evaluate(api.load_run(run), card).events.loc["low"]
-    assert found.tolist() == [1, 1, 1, 1]
+    assert found.tolist() == [1, 1, 1, 1, 1, 0]
 
 
 def test_inspect_objects_to_one_class_and_keeps_its_page_without_a_cache(card, monkeypatch, capsys):
