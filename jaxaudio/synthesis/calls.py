@@ -71,7 +71,8 @@ def perform(draw: Draws, animal: Species, samples: int) -> tuple[Performance, Ca
 def course(points: Float[Array, " knots"], progress: Float[Array, " n"]) -> Float[Array, " n"]:
     """Returns a smooth path through evenly spaced points."""
     distances = jnp.abs(progress[:, None] * (len(points) - 1) - jnp.arange(len(points)))
-    return (_ramp(1 - distances) * points).sum(axis=1)
+    # As a sum of products under vmap, jaxlib 0.10.2's CPU code can mix up the examples.
+    return jnp.matmul(_ramp(1 - distances), points, precision="highest")
 
 
 def _bout(

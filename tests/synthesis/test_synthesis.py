@@ -61,3 +61,4 @@ def test_a_scene_is_loudest_where_its_loud_animal_calls():
     is_in_a_call = (starts[:, 0] - 512 <= loudest) & (loudest <= stops[:, 0] + 1024)
     assert (is_in_a_call & (stops > starts)[:, 0]).any(axis=1).mean() > 0.9
     np.testing.assert_allclose(np.abs(waves).max(axis=1), 1, rtol=1e-5)
+    np.testing.assert_allclose(scene(KEYS[::-1])[0][::-1], waves, atol=0.01)
