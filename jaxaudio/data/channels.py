@@ -48,6 +48,11 @@ def mono(samples: Samples, channel: int = AUTOMATIC) -> Float[np.ndarray, " samp
     return rows[np.lexsort([totals, sounds.sum(axis=(1, 2))])[-1]]
 
 
+def check_chosen(channel: int | None) -> None:
+    if channel is not None and channel < 1:
+        raise UserError(f"--channel is {channel}. Channels count from 1.")
+
+
 def lacking(channel: int, count: int) -> str:
     return f"has {count} channels, and so no channel {channel}. Choose another."
 

@@ -79,6 +79,11 @@ def on_channel(rows: pd.DataFrame, channel: int) -> pd.DataFrame:
     return rows.assign(channel=channel * (counts > 1))
 
 
+def is_annotated(rows: pd.DataFrame) -> pd.Series:
+    """Says of each row whether it is a mark in a recording, and not a clip."""
+    return rows.get("annotated", pd.Series(False, rows.index)).eq(True)
+
+
 def durations(clips: pd.DataFrame) -> pd.Series:
     return (clips.stop - clips.start) / clips.sample_rate
 

@@ -30,12 +30,13 @@ def judge(trained: Trained, folds: list[Fold], window_s: float, precision: float
     stretches = _described(trained)
     marked = held_out.marks.assign(label=held_out.marks.label.map(names))
     heard = held_out.events.assign(label=held_out.events.label.map(names))
+    seeds = [*dict.fromkeys(seed for seed, _ in trained.seconds)]
     learned = sorted({part for fold in folds for part in fold.train})
     tested = [fold for fold in folds if fold.test not in learned] or folds
 
     all_events: list[pd.DataFrame] = []
     all_marks: list[pd.DataFrame] = []
-    for seed in [*dict.fromkeys(seed for seed, _ in trained.seconds), trial.TEMPLATES]:
+    for seed in [*seeds, trial.TEMPLATES]:
         found, marks = scoring.match(heard[heard.seed == seed], marked)
         cuts = {
             fold.test: scoring.thresholds(
@@ -52,7 +53,7 @@ def judge(trained: Trained, folds: list[Fold], window_s: float, precision: float
 
     found, marks = (pd.concat(own, ignore_index=True) for own in (all_events, all_marks))
     rows = []
-    for seed in dict.fromkeys(seed for seed, _ in trained.seconds):
+    for seed in seeds:
         for fold in tested:
             own = (
                 _of(found, seed, fold),

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jaxaudio.data import splits
+from jaxaudio.data import dataset, splits
 from jaxaudio.data.labels import BACKGROUND
 from jaxaudio.errors import UserError
 
@@ -52,7 +52,7 @@ class Fold(NamedTuple):
 
 def of(rows: pd.DataFrame, unlabelled: pd.DataFrame | None = None) -> Labelled:
     """Sorts the rows of a measured listing, and of one of unlabelled recordings."""
-    is_annotated = rows.get("annotated", pd.Series(False, rows.index)).eq(True)
+    is_annotated = dataset.is_annotated(rows)
     clips = rows[~is_annotated & ~rows.unsure]
     has_sounds = clips.sounds.map(len) > 0
     stretches = clips.assign(kind=np.where(has_sounds, CLIP, NOISE)).to_dict("records")

@@ -9,14 +9,13 @@ import numpy as np
 
 from jaxaudio.data import measuring
 from jaxaudio.detection import events
-from jaxaudio.predict.stream import Block
+from jaxaudio.predict.stream import LEAST_REST, Block
 from jaxaudio.run.finder import Finder
 from jaxaudio.storage import cache, manifests
 from jaxaudio.storage.detections import BANDED_ROW
 
 Heard = tuple[np.ndarray, dict[str, Any]]  # A recording's events, and what else hearing it showed.
 _WINDOWS_AT_ONCE = 20_000
-_LEAST_REST = 0.01  # Of a window, as in `stream`.
 
 
 def remembered(model: Finder, content: str, channel: int, hear: Callable[[], Heard]) -> Heard:
@@ -62,7 +61,7 @@ def windows(
         )
         is_whole = starts + length <= frames
         rest = frames - (starts - hop + length)  # Of the recording, after the window before.
-        is_last = (starts == 0) | ((rest > _LEAST_REST * length) & (starts < frames))
+        is_last = (starts == 0) | ((rest > LEAST_REST * length) & (starts < frames))
         starts = np.unique(np.minimum(starts[is_whole | is_last], max(frames - length, 0)))
         stops = np.minimum(starts + length, frames)
         if len(starts):

@@ -47,8 +47,7 @@ class Found(NamedTuple):
 def search(
     examples: dataset.Corpus, given: Sequence[Path], channel: int | None, seed: int
 ) -> Found:
-    if channel is not None and channel < 1:
-        raise UserError(f"--channel is {channel}. Channels count from 1.")
+    channels.check_chosen(channel)
     if not 0 <= seed <= 2**30:
         raise UserError(f"--seed is {seed}. Set it between 0 and {2**30}.")
     found, left_out = inventory.recordings(given)
@@ -65,6 +64,7 @@ def search(
 
     own, classes = _learn(examples, recordings, seed)
     tables: list[pd.DataFrame] = []
+    added = 0  # Rows, since the best were last picked.
     for row, chunks in _heard(own.grid, recordings):
         events = detector.in_recording(own.events(chunks), own.grid, row.sample_rate, row.frames)
         with audio.opened(row.file) as sound:
@@ -72,8 +72,8 @@ def search(
         tables.append(
             formats.table(finding.listed(events, np.zeros(len(classes)), 0.0), about, classes)
         )
-        if sum(map(len, tables)) > 2 * MOST_ROWS * len(classes):
-            tables = [_best(tables)]
+        if (added := added + len(tables[-1])) > MOST_ROWS * len(classes):
+            tables, added = [_best(tables)], 0
     notes = examples.notes[1:] + left_out.sentences() + measuring.remarks(recordings)
     hours = dataset.durations(recordings).sum() / 3600
     return Found(_best(tables), hours, batch.unreadable_folders(left_out) + skipped, notes)

@@ -14,7 +14,7 @@ from jaxaudio.data.wav import Samples
 from jaxaudio.errors import UserError
 from jaxaudio.run.listener import Listener, Waves
 
-_LEAST_REST = 0.01  # Of a window. Less at the end is not worth another.
+LEAST_REST = 0.01  # Of a window. Less at the end is not worth another.
 
 
 class Block(NamedTuple):
@@ -51,7 +51,7 @@ def windows(
     end, starts = offset + len(held), upcoming()
     whole = starts[starts + length <= end]
     covered = whole[-1] + length if len(whole) else covered
-    if not covered or (end - covered > _LEAST_REST * length and starts[len(whole)] < end):
+    if not covered or (end - covered > LEAST_REST * length and starts[len(whole)] < end):
         whole = np.append(whole, max(end - length, 0))
     if len(whole):
         yield block(whole)

@@ -120,7 +120,7 @@ def load(workdir: Path, networks: int | None = None, trust: Collection[str] = ()
     """
     if networks is not None and networks < 1:
         raise UserError(f"--networks is {networks}. Give 1 or more.")
-    found = None if runs.holds_autoencoder(workdir) else detectors.read(workdir)
+    found = detectors.read(workdir)
     if found and not runs.holds_classifier(workdir):
         return finder.of(workdir, found, own_code.stored_config(workdir, found.manifest, trust, ()))
     run = runs.read(workdir)

@@ -11,7 +11,6 @@ from jaxtyping import Float
 from ml_collections import FrozenConfigDict
 
 from jaxaudio.data import channels
-from jaxaudio.errors import UserError
 from jaxaudio.run import config as configs
 from jaxaudio.run import networks, rules
 
@@ -41,8 +40,7 @@ class Listener:
 
     def channel(self, chosen: int | None) -> int:
         """Returns the channel to listen to: the one that is `chosen`, or else the run's own."""
-        if chosen is not None and chosen < 1:
-            raise UserError(f"--channel is {chosen}. Channels count from 1.")
+        channels.check_chosen(chosen)
         return chosen or self.config.data.channel or channels.AUTOMATIC
 
     def whole_batch(self, waves: Waves) -> Float[np.ndarray, "batch samples"]:

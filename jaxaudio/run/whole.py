@@ -31,8 +31,7 @@ def train(
 
     Once the data have been accepted, it will `say` how they were read.
     """
-    rows = corpus.rows
-    is_annotated = rows.get("annotated", pd.Series(False, rows.index)).eq(True)
+    is_annotated = dataset.is_annotated(corpus.rows)
     animals = {sound for sounds in corpus.clips.sounds for sound in sounds}
     has_background = bool(background) or (corpus.clips.label == labels.BACKGROUND).any()
     work: Callable[[], object]

@@ -49,11 +49,10 @@ def named(name: str) -> str:
 
 def read(workdir: Path) -> DetectorRun | None:
     """Returns a run's detector, if it has one."""
-    manifest = runs.open_checked(workdir)
-    if runs.DETECTOR not in manifest:
+    if not runs.holds_detector(workdir):
         return None
     return DetectorRun(
-        manifest,
+        runs.open_checked(workdir),
         runs.read_table(workdir, "results"),
         **{name: runs.read_table(workdir, named(name)) for name in _TABLES},
         sounds=runs.read_arrays(workdir, named("errors")),

@@ -126,6 +126,10 @@ def holds_autoencoder(workdir: Path) -> bool:
     return "examples" in _manifest(workdir)
 
 
+def holds_detector(workdir: Path) -> bool:
+    return DETECTOR in _manifest(workdir)
+
+
 def holds_classifier(workdir: Path) -> bool:
     """Says whether a run has one, and not an autoencoder or a detector alone."""
     manifest = _manifest(workdir)
