@@ -40,10 +40,10 @@ class Detector:
         inner = slice(MARGIN * PLACES_PER_STEP, (steps - MARGIN) * PLACES_PER_STEP)
         said, contrast = np.asarray(head.answers(self.params, *whole))[inner], chunk.contrast
         fits = np.full(said.shape[:2], np.nan, np.float32)
-        may_call = said[..., 1].max(axis=0) >= events.LEAST_SCORE
-        for own in self.templates:
-            fit = templates.correlation(own, contrast)[inner] if may_call[own.label] else 0
-            fits[:, own.label] = np.fmax(fits[:, own.label], fit)
+        fits[:, [own.label for own in self.templates]] = 0
+        for label in np.flatnonzero(said[..., 1].max(axis=0) >= events.LEAST_SCORE):
+            if shapes := [own for own in self.templates if own.label == label]:
+                fits[:, label] = templates.correlations(shapes, contrast).max(axis=0)[inner]
         return np.dstack([said, fits])
 
     def events(self, chunks: Iterable[Heard]) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy import ndimage, signal
+from scipy import signal
 
 from jaxaudio import parallel
 from jaxaudio.detection import events, hearing, material
@@ -79,7 +79,7 @@ def find(templates: Sequence[Template], contrast: Float[np.ndarray, "places band
     rows = []
     for label in {template.label for template in templates}:
         own = [template for template in templates if template.label == label]
-        fits = np.stack([correlation(template, contrast) for template in own])
+        fits = correlations(own, contrast)
         lengths = np.array([len(template.shape) for template in own])
         peaks, _ = signal.find_peaks(fits.max(axis=0), _LEAST_SCORE, distance=np.median(lengths))
         for peak, best in zip(peaks, fits[:, peaks].argmax(axis=0), strict=True):
@@ -89,17 +89,28 @@ def find(templates: Sequence[Template], contrast: Float[np.ndarray, "places band
     return np.array(rows, events.EVENT)
 
 
-def correlation(
-    template: Template, contrast: Float[np.ndarray, "places bands"]
-) -> Float[np.ndarray, " places"]:
+def correlations(
+    templates: Sequence[Template], contrast: Float[np.ndarray, "places bands"]
+) -> Float[np.ndarray, "templates places"]:
     """Returns Pearson's correlation with the stretch that has its middle at each place."""
-    own, (length, _) = contrast[:, template.bands], template.shape.shape
-    each = np.pad(template.shape @ own.T, ((0, 0), (length // 2, length)))
-    products = sliding_window_view(each, len(own), axis=1)[range(length), range(length)].sum(axis=0)
-    means, squares = (
-        ndimage.uniform_filter1d(x.mean(axis=1), length, mode="constant") for x in (own, own**2)
-    )
-    return products / np.sqrt(template.shape.size * ((squares - means**2).clip(0) + _NOISE**2))
+    lengths, widths = np.array([own.shape.shape for own in templates]).T[..., None]
+    padded = np.pad(contrast.T, ((0, 0), (_MOST_PLACES, _MOST_PLACES)))
+    products, in_band = np.zeros((len(templates), len(contrast))), np.zeros((len(templates), BANDS))
+    for row, own in enumerate(templates):
+        length, first = len(own.shape), _MOST_PLACES - len(own.shape) // 2
+        each = own.shape @ padded[own.bands, first : first + len(contrast) + length - 1]
+        products[row] = np.einsum("iij->j", sliding_window_view(each, len(contrast), axis=1))
+        in_band[row, own.bands] = 1
+
+    firsts = np.arange(len(contrast)) + _MOST_PLACES - lengths // 2 - 1
+
+    def means(values: Float[np.ndarray, "bands padded"]) -> Float[np.ndarray, "templates places"]:
+        totals = in_band @ values.cumsum(axis=1, dtype=float)
+        before, after = (np.take_along_axis(totals, at, 1) for at in (firsts, firsts + lengths))
+        return (after - before) / (lengths * widths)
+
+    variances = (means(padded**2) - means(padded) ** 2).clip(0)
+    return products / np.sqrt(lengths * widths * (variances + _NOISE**2))
 
 
 def _template(taken: Taken, label: int, part: int, grid: Grid) -> Template:

@@ -126,11 +126,27 @@ def _test(
             if searched.partly and searched.scout:
                 by_seed[trial.SCOUT] = searched.scout
             shapes = templates.chosen(searched.templates, fold.train, templates.FOR_A_BASELINE)
+            learned = _learned(stage.material, fold)
             for heard in trial.of_part(stage, fold.test, by_seed, shapes, count, bar.update):
-                tables = (table.assign(fold=fold.name, part=fold.test) for table in heard)
+                tables = (
+                    table.assign(fold=fold.name, part=fold.test) for table in _of(heard, learned)
+                )
                 trials.append(trial.Trial(*tables))
             bar.update()
     return _with_suspects(trial.joined(trials), searched.partly)
+
+
+def _learned(own: material.Material, fold: Fold) -> list[int]:
+    """Returns the numbers of the classes that a fold has calls to learn from."""
+    calls = [taken for taken in own.calls if own.parts[taken.stretch] in fold.train]
+    return sorted({label for taken in calls for label in taken.labels})
+
+
+def _of(heard: trial.Trial, learned: list[int]) -> trial.Trial:
+    """Makes the calls of other classes unsure. A head's errors on them are not the final head's."""
+    marks, is_new = heard.marks, ~heard.marks.label.isin(learned) & ~heard.marks.unsure
+    marks = marks.assign(label=marks.label.mask(is_new, head.ANY), unsure=marks.unsure | is_new)
+    return heard._replace(marks=marks)
 
 
 def _with_suspects(own: trial.Trial, partly: list[int]) -> trial.Trial:

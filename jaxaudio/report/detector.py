@@ -78,6 +78,11 @@ def _warnings(run: DetectorRun, stretches: pd.DataFrame) -> list[str]:
         )
     if run.about["calls"] < _FEW_CALLS:
         said.append(f"Only {run.about['calls']} calls were given, so these figures are rough.")
+    if untested := sorted({*run.about["classes"]} - {*run.marks.label}):
+        said.append(
+            f"These figures leave out {', '.join(untested)}. All the calls of each lie in one "
+            "fold, so none could be both learned and tested. Add calls from other recordings."
+        )
     if len(partly := run.thresholds.label[run.thresholds.partly]):
         said.append(
             f"These seem to be marked only in part: {', '.join(partly)}. Unmarked sounds like them "

@@ -60,3 +60,9 @@ def test_a_call_on_another_channel_is_not_background_on_this_one():
 def test_one_call_cannot_both_train_and_test():
     with pytest.raises(UserError, match="two calls or more"):
         labelled.split(labelled.of(rows(("a", 0, 9, "owl"), ("b", 0, 9, "noise"))), 5)
+
+
+def test_classes_that_each_lie_in_one_recording_are_split_in_time():
+    marks = [(f, at, at + 30, f + "ab"[at % 200 > 99]) for f in "xy" for at in range(50, 950, 100)]
+    own, _, rule = labelled.split(labelled.of(rows(*marks, annotated=True)), 4)
+    assert "time" in rule and own.calls.groupby("label").part.nunique().min() > 1
