@@ -10,6 +10,13 @@ setup(
         "jaxaudio.experiments": "experiments",
     },
     package_data={
-        "jaxaudio": ["py.typed", "kernels/*.cc", "kernels/*.h", "report/*.jinja", "weights/*"]
+        "jaxaudio": [
+            "py.typed",
+            "kernels/*.cc",
+            "kernels/*.h",
+            "report/*.jinja",
+            "review/static/*",
+            "weights/*",
+        ]
     },
 )

@@ -24,6 +24,7 @@ from jaxaudio.run import config as configs
 from jaxaudio.run.model import Model
 from jaxaudio.storage import claims, files, studies
 from jaxaudio.studies import Setting, Study, catalogue, conduct, findings
+from jaxaudio.survey import counts, sites
 
 __all__ = [
     "embed",
@@ -34,6 +35,7 @@ __all__ = [
     "saliency",
     "search",
     "study",
+    "survey",
     "train",
 ]
 
@@ -125,6 +127,22 @@ def search(
     for note in found.notes + [f"{own.path} {own.problem}" for own in found.skipped]:
         warnings.warn(note, stacklevel=2)
     return found.rows
+
+
+def survey(
+    table: Where,
+    recordings: Recordings = (),
+    *,
+    thresholds: float | Mapping[str, float] | None = None,
+    precision: float | None = None,
+    deployments: Where | None = None,
+    zone: str | None = None,
+    day_starts: int = 0,
+) -> counts.Survey:
+    """Returns the tables of `jaxaudio survey`, and writes nothing. `recordings` is its --audio."""
+    layout = sites.Layout(None if deployments is None else Path(deployments), zone, day_starts)
+    cuts: Any = {None: thresholds} if isinstance(thresholds, int | float) else thresholds or {}
+    return counts.survey(Path(table), _paths(recordings), layout, cuts, precision)
 
 
 def embed(

@@ -176,6 +176,53 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
     search.add_argument("--channel", type=int, metavar="N", help="listen to only this one")
     search.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
 
+    def takes_detections(command: argparse.ArgumentParser, recordings: str) -> None:
+        command.add_argument(
+            "table",
+            type=Path,
+            metavar="FILE",
+            help="the table of predict, search or BirdNET; or a folder of BirdNET's tables",
+        )
+        command.add_argument(
+            "--audio", action="append", default=[], type=Path, metavar="DIR", help=recordings
+        )
+        command.add_argument(
+            "--deployments",
+            type=Path,
+            metavar="FILE",
+            help="columns: site; any of folder, recorder, start, end, latitude, longitude, zone",
+        )
+        command.add_argument(
+            "--zone", help="of the days and hours, such as Europe/Rome (default: each recorder's)"
+        )
+        command.add_argument(
+            "--day-starts", type=int, default=0, metavar="HOUR", help="12 keeps each night whole"
+        )
+
+    review = command("review", "Check detections in the browser, and measure their precision.")
+    takes_detections(review, "where the recordings are, if they have moved")
+    review.add_argument(
+        "--examples", type=Path, metavar="DATA", help="labelled calls, to show beside each class"
+    )
+    review.add_argument("--port", type=int, default=0, metavar="N", help="default: any free one")
+    review.add_argument("--no-browser", action="store_true", help="only print the page's address")
+
+    survey = command(
+        "survey", "Count detections by site, day and class, with effort and intervals."
+    )
+    takes_detections(survey, "all the recordings that were analysed, for another program's table")
+    survey.add_argument("--output", required=True, type=Path, metavar="DIR", help="a new folder")
+    survey.add_argument(
+        "--threshold",
+        action="append",
+        default=[],
+        metavar="[CLASS=]P",
+        help="the least score that counts, for all classes or for one; it may be repeated",
+    )
+    survey.add_argument(
+        "--precision", type=float, metavar="P", help="set thresholds for this, by the verdicts"
+    )
+
     evaluate = command("evaluate", "Score a trained run on new labelled audio.")
     takes_run(evaluate)
     takes_data(evaluate, "labelled clips or annotated recordings, as for train", count=None)

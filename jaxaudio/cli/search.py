@@ -4,24 +4,23 @@ import argparse
 import sys
 
 from jaxaudio.data import dataset, lookup
-from jaxaudio.predict import formats, searching
+from jaxaudio.predict import output, searching
 from jaxaudio.run import process
-from jaxaudio.storage import files
 
 
 def main(args: argparse.Namespace) -> int:
     process.set_up()
-    files.check_new(args.output)
+    output.check_for_search(args.output)
     listing = lookup.listings([args.examples], loose=True)
     print(listing.notes[0], file=sys.stderr)
     found = searching.search(dataset.Corpus(listing), args.audio, args.channel, args.seed)
-    files.check_new(args.output)
-    files.write(args.output, formats.as_csv(found.rows, header=True).encode())
+    output.write_search(args.output, found, args.channel)
 
     for problem in found.skipped:
         print(f"Skipped: {problem.path} {problem.problem}", file=sys.stderr)
-    print(f"Events: {len(found.rows)} in {found.hours:.3g} h, best first.")
+    hours = sum(own.frames / own.sample_rate for own in found.recordings) / 3600
+    print(f"Events: {len(found.rows)} in {hours:.3g} h, best first.")
     for note in found.notes:
         print(f"Note: {note}")
-    print(f"Output: {args.output.resolve()}")
+    print(f"Output: {args.output.resolve()}\nCheck them with jaxaudio review.")
     return int(bool(found.skipped))

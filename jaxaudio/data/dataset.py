@@ -66,6 +66,7 @@ class Corpus:
         self.decode = functools.lru_cache(maxsize=1)(functools.partial(decode, self.clips))
         columns = ["path", "label", "group", "fold", "split", "start", "stop", "file_digest"]
         columns += [name for name in ("channel", "unsure") if rows[name].any()]
+        columns += [*rows.filter(["rejected"])]
         described = ascii(rows.filter(columns).to_dict("list"))
         self.fingerprint = hashlib.sha256(described.encode()).hexdigest()
 
@@ -82,6 +83,11 @@ def on_channel(rows: pd.DataFrame, channel: int) -> pd.DataFrame:
 def is_annotated(rows: pd.DataFrame) -> pd.Series:
     """Says of each row whether it is a mark in a recording, and not a clip."""
     return rows.get("annotated", pd.Series(False, rows.index)).eq(True)
+
+
+def is_reviewed(rows: pd.DataFrame) -> pd.Series:
+    """Says of each row whether it is a detection with a verdict."""
+    return rows.get("reviewed", pd.Series(False, rows.index)).eq(True)
 
 
 def durations(clips: pd.DataFrame) -> pd.Series:

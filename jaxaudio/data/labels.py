@@ -32,6 +32,13 @@ def spelled(text: str) -> str:
     return unicodedata.normalize("NFC", " ".join(files.unguarded(text).split()))
 
 
+def plain(text: str) -> str:
+    """Returns `BACKGROUND` or `UNSURE` for a label that means so, and any other as it is."""
+    if _is_unsure(text):
+        return UNSURE
+    return BACKGROUND if text.casefold() in _NON_EVENTS or re.match(_NEGATIVE, text) else text
+
+
 def interpret(clips: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
     """Reads each `label` as a set of `sounds`, or as `unsure`, and keeps it as `written`.
 

@@ -84,6 +84,12 @@ def read(file: Path, stream: BinaryIO, tags: Mapping[str, str]) -> Recorder:
     return Recorder(**facts)
 
 
+def of_name(stem: str) -> Recorder:
+    """Returns what a name alone says, for a file that is not to be opened."""
+    named = Recorder(**_known(_name(stem)))
+    return named._replace(began=None) if re.search(_TRIGGERED, stem) else named
+
+
 def prefix(file: Path) -> str:
     """Returns what stands before the time in a name, which is how recorders sign their files."""
     time = re.search(_NAMES[0], file.stem)
@@ -200,13 +206,13 @@ def _time(match: re.Match[str] | None) -> datetime.datetime | None:
         rest[2] = rest[2] % 12 + 12 * (half in "Pp")
     microsecond = int((fields.get("fraction") or "").ljust(6, "0")[:6])
     with contextlib.suppress(ValueError):  # Just digits.
-        time = datetime.datetime(year, *rest, microsecond, _zone(fields.get("zone")))  # type: ignore[misc, arg-type, call-arg]
+        time = datetime.datetime(year, *rest, microsecond, zone(fields.get("zone")))  # type: ignore[misc, arg-type, call-arg]
         if 1970 < year < 2200:  # An unset clock starts in 1970.
             return time
     return None
 
 
-def _zone(text: str | None) -> datetime.tzinfo | None:
+def zone(text: str | None) -> datetime.tzinfo | None:
     if not text:
         return None
     if not (match := re.search(r"([-+])(\d\d?):?(\d\d)?$", text)):  # Z, or UTC.

@@ -52,6 +52,10 @@ def is_table(file: Path) -> bool:
     return file.suffix.lower() in _TEXTS + _WORKBOOKS and file.is_file()
 
 
+def is_workbook(file: Path) -> bool:
+    return file.suffix.lower() in _WORKBOOKS
+
+
 def column(text: str) -> str:
     """Makes start_s of `Start (s)`, `START S` and `start-s`."""
     return "_".join(re.findall(r"[^\W_]+", text.casefold()))
@@ -59,7 +63,7 @@ def column(text: str) -> str:
 
 def peek(path: Path) -> list[str]:
     """Returns the first lines of each sheet: enough, in ASCII, to tell what kind of table it is."""
-    if path.suffix.lower() in _WORKBOOKS:
+    if is_workbook(path):
         return [line for text in _worksheets(path) for line in text[:_PEEK_BYTES].splitlines()]
     with path.open("rb") as stream:
         head = stream.read(_PEEK_BYTES)
@@ -88,7 +92,7 @@ def split(line: str, separator: str) -> list[str]:
 
 def lines(path: Path) -> list[list[str]]:
     """Returns the lines of each sheet. A text file has one sheet."""
-    texts = _worksheets(path) if path.suffix.lower() in _WORKBOOKS else [_decode(path)]
+    texts = _worksheets(path) if is_workbook(path) else [_decode(path)]
     return [io.StringIO(text, newline=None).readlines() for text in texts]
 
 
@@ -139,14 +143,18 @@ def _rows(path: Path, own: list[str], header: Header) -> Iterator[tuple[int, lis
         raise UserError(f"{path}, line {line}: {error}. Check the quotes there.") from error
 
 
-def _decode(path: Path) -> str:
-    _check_size(path)
+def encoding(path: Path, most_bytes: int = _MAX_BYTES) -> str:
+    _check_size(path, most_bytes)
     encodings = ["utf_8", "utf_16", "cp1252"]
     matches = charset_normalizer.from_path(path, cp_isolation=encodings, threshold=1)
     if not matches:
         raise UserError(f"{path} is not a text table. Save it as CSV in UTF-8, or give a folder.")
     # The first that fits, not the likeliest: a few Chinese labels can look like Windows-1252.
-    return str(min(matches, key=lambda match: encodings.index(match.encoding)))
+    return min((match.encoding for match in matches), key=encodings.index)
+
+
+def _decode(path: Path) -> str:
+    return path.read_bytes().decode(encoding(path)).removeprefix("\ufeff")
 
 
 def _worksheets(path: Path) -> list[str]:
@@ -173,6 +181,6 @@ def _shown(value: Any) -> str:
     return re.sub(r"[\t\r\n]", " ", str(value))
 
 
-def _check_size(path: Path) -> None:
-    if path.stat().st_size > _MAX_BYTES:
-        raise UserError(f"{path} is over {_MAX_BYTES >> 20} MiB. Split it, or move it away.")
+def _check_size(path: Path, most_bytes: int = _MAX_BYTES) -> None:
+    if path.stat().st_size > most_bytes:
+        raise UserError(f"{path} is over {most_bytes >> 20} MiB. Split it, or move it away.")

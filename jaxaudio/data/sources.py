@@ -1,5 +1,6 @@
 """Lists the labelled clips that a folder or a table stands for, without opening any audio."""
 
+import functools
 import os
 import unicodedata
 from collections.abc import Sequence
@@ -23,6 +24,7 @@ from jaxaudio.data.inventory import LeftOut
 from jaxaudio.data.matching import Recordings
 from jaxaudio.data.paths import is_audio, printable
 from jaxaudio.errors import UserError, raise_all
+from jaxaudio.storage.files import glance, unguarded
 
 _CLIP_TABLES = ("clips.csv", "clips.xlsx")
 _UNUSED = "tables that are not used"
@@ -37,7 +39,8 @@ class Listing(NamedTuple):
         clips: One row each: `path` as the user knows it, `file` to open, `label`, the `sounds`
             that this stands for, whether it is `unsure`, `origin` to name it in a message, and any
             of `group`, `fold`, `split`, `start_s`, `end_s` and `channel`. With `annotated`, the
-            rest of each file is background.
+            rest of each file is background. A `reviewed` row is a detection with a verdict, and
+            one that is background may only have been `rejected` as one class.
         notes: How the source was read, then what was left out, and what else the user should know.
         left_out: Every file that was not used, by the reason.
     """
@@ -226,7 +229,10 @@ def _from_annotations(
 
 def _from_table(path: Path) -> _Read:
     clips = table.read(path)
-    files = [_locate(path.parent, text) for text in clips.path]
+    keys = clips.reindex(columns=["path", "location", "checksum"], fill_value="")
+    find = functools.cache(functools.partial(_recording, path))
+    files = [find(*key) for key in keys.itertuples(index=False)]
+    clips = clips.drop(columns=["location", "checksum"], errors="ignore")
     raise_all(
         [
             f"{path}, line {line}: there is no file {text}. Give its path from {path.parent}/, or "
@@ -239,6 +245,21 @@ def _from_table(path: Path) -> _Read:
     clips = clips.assign(file=files, origin=list(map(printable, origins)))
     how = f"a table of clips: {len(clips)} rows of {printable(path.name)}"
     return _Read(clips.reset_index(drop=True), how, [path])
+
+
+def _recording(table: Path, text: str, location: str, checksum: str) -> Path | None:
+    """Finds a row's file. `review` also notes where it was, and what it held."""
+    places = [_locate(table.parent, own) for own in (unguarded(text), location) if own]
+    for file in (found := [*filter(None, places)]):
+        with file.open("rb") as stream:
+            if not checksum or glance(stream) == checksum:
+                return file
+    if found:
+        raise UserError(
+            f"{found[0]} is not the recording that was reviewed in {table}. Put that one's path in "
+            "the table. If this one has only been tagged or converted, clear its checksum there."
+        )
+    return None
 
 
 def _locate(root: Path, text: str) -> Path | None:

@@ -36,8 +36,11 @@ def read(path: Path) -> pd.DataFrame:
     if not sheet.lines:
         raise UserError(f"{path} lists no clips. Add a row for each under the header.")
     check_names(sheet, _PARSERS)
-    sheet.cells["label"] = verdicts.apply(sheet, sheet.cells["label"])
-    table = pd.DataFrame(parse(sheet, _PARSERS), index=sheet.lines)
+    judged = sheet.cells | {"label": verdicts.apply(sheet, sheet.cells["label"])}
+    table = pd.DataFrame(parse(sheet._replace(cells=judged), _PARSERS), index=sheet.lines)
+    if "verdict" in sheet.cells and "start_s" in table:
+        noted = {name: sheet.cells[name] for name in ("location", "checksum") if name in judged}
+        table = table.assign(reviewed=True, rejected=verdicts.rejected(sheet), **noted)
     if "fold" in table and (numbered := table.fold.str.isdecimal()).nunique() > 1:
         line = numbered.idxmin()
         raise UserError(

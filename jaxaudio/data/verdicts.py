@@ -13,8 +13,9 @@ REMEDY = (
 _COLUMN = "verdict"
 _SCORE = r"-?\d*[.,]\d+(e-?\d+)? ?%?|\de-\d+|\d+ ?%"
 _YES = ("yes", "y", "true", "correct", "ok", "tp")
+_NO = ("no", "n", "false", "wrong", "incorrect", "fp")
 _MEANINGS = {
-    **dict.fromkeys(["no", "n", "false", "wrong", "incorrect", "fp"], labels.BACKGROUND),
+    **dict.fromkeys(_NO, labels.BACKGROUND),
     **dict.fromkeys(["", "na", "n/a", "nan", "maybe", "not sure"], labels.UNSURE),
 }
 _AMBIGUOUS = ("0", "1", "x", "-", "+")
@@ -38,11 +39,33 @@ def apply(sheet: sheets.Sheet, said: Sequence[str]) -> list[str]:
         return [*said]
     found = []
     for line, label, verdict in zip(sheet.lines, said, sheet.cells[_COLUMN], strict=True):
-        word = verdict.casefold().rstrip(".!")
-        if word in _AMBIGUOUS:
-            raise UserError(
-                f"{sheet.path}, line {line}: the verdict {verdict!r} could be an answer or a "
-                "label. Write yes or no, and correct such a label in its own column."
-            )
-        found.append(label if word in _YES else _MEANINGS.get(word, verdict))
+        try:
+            found.append(meaning(verdict, label))
+        except ValueError as error:
+            raise UserError(f"{sheet.path}, line {line}: {error}") from error
     return found
+
+
+def rejected(sheet: sheets.Sheet) -> list[str | None]:
+    """Returns the label of each row whose verdict is no. Such a row may hold another class."""
+    pairs = zip(sheet.cells["label"], sheet.cells[_COLUMN], strict=True)
+    return [
+        labels.spelled(label) if verdict.casefold().rstrip(".!") in _NO else None
+        for label, verdict in pairs
+    ]
+
+
+def meaning(verdict: str, label: str) -> str:
+    """Returns the label that a verdict leaves a row with."""
+    word = verdict.casefold().rstrip(".!")
+    if word in _AMBIGUOUS:
+        raise ValueError(
+            f"the verdict {verdict!r} could be an answer or a label. Write yes or no, and correct "
+            "such a label in its own column."
+        )
+    return label if word in _YES else _MEANINGS.get(word, verdict)
+
+
+def is_an_answer(label: str) -> bool:
+    """Says whether a label would not be read as one, if it stood as a verdict."""
+    return label.casefold().rstrip(".!") in (*_YES, *_MEANINGS, *_AMBIGUOUS)

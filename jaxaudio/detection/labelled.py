@@ -11,8 +11,9 @@ from jaxaudio.errors import UserError
 
 # The kinds of stretch. A clip holds its classes somewhere, and noise holds none.
 ANNOTATED, CLIP, NOISE, UNLABELLED = "annotated", "clip", "noise", "unlabelled"
+REJECTED = "rejected"  # A false detection. It is not of one class, but may be of another.
 _OF_A_FILE = ["path", "file", "file_digest", "origin", "sample_rate", "frames"]
-_OF_A_STRETCH = [*_OF_A_FILE, "channel", "group", "fold", "split"]
+_OF_A_STRETCH = [*_OF_A_FILE, "channel", "group", "fold", "split", REJECTED]
 _MARK = ["stretch", "start", "stop", "sounds", "unsure"]
 
 
@@ -21,7 +22,8 @@ class Labelled(NamedTuple):
 
     Attributes:
         stretches: Each one's recording, `channel`, `start`, `stop` and `kind`, and a clip's
-            `sounds`. Once they are split, also the `part` that it is held out with.
+            `sounds` or the class that it was `rejected` as. Once they are split, also the `part`
+            that it is held out with.
         marks: Each one's `stretch`, `start`, `stop` and `sounds`, and whether it is `unsure`.
     """
 
@@ -55,7 +57,9 @@ def of(rows: pd.DataFrame, unlabelled: pd.DataFrame | None = None) -> Labelled:
     is_annotated = dataset.is_annotated(rows)
     clips = rows[~is_annotated & ~rows.unsure]
     has_sounds = clips.sounds.map(len) > 0
-    stretches = clips.assign(kind=np.where(has_sounds, CLIP, NOISE)).to_dict("records")
+    is_rejected = clips.reindex(columns=[REJECTED])[REJECTED].notna()
+    kinds = np.select([has_sounds, is_rejected], [CLIP, REJECTED], NOISE)
+    stretches = clips.assign(kind=kinds).to_dict("records")
     marks = []
     for _, own in rows[is_annotated].groupby("file_digest", sort=False):
         sure = own[~own.unsure]
@@ -66,9 +70,19 @@ def of(rows: pd.DataFrame, unlabelled: pd.DataFrame | None = None) -> Labelled:
             marks += here[own.unsure | (own.sounds.map(len) > 0)][_MARK].to_dict("records")
             whole = {"channel": channel, "start": 0, "stop": own.frames.iloc[0]}
             stretches.append(own.iloc[0].to_dict() | whole | {"kind": ANNOTATED, "sounds": ()})
+    # The rest of a reviewed recording shows the site's noise, and may hold more calls.
+    reviewed = rows[
+        dataset.is_reviewed(rows) & ~rows.file_digest.isin(rows.file_digest[is_annotated])
+    ]
+    for _, own in reviewed.groupby("file_digest", sort=False):
+        calls = own[own.unsure | (own.sounds.map(len) > 0)]
+        marks += calls.assign(stretch=len(stretches), unsure=True)[_MARK].to_dict("records")
+        whole = {"start": 0, "stop": own.frames.iloc[0], "kind": UNLABELLED, "sounds": ()}
+        stretches.append(own.iloc[0].to_dict() | whole)
     if unlabelled is not None:
         others = unlabelled.drop_duplicates("file_digest")
-        others = others[~others.file_digest.isin(rows.file_digest[is_annotated])]
+        known = rows.file_digest[is_annotated | dataset.is_reviewed(rows)]
+        others = others[~others.file_digest.isin(known)]
         stretches += [row | {"kind": UNLABELLED, "sounds": ()} for row in others.to_dict("records")]
     table = pd.DataFrame(stretches).filter([*_OF_A_STRETCH, "start", "stop", "kind", "sounds"])
     types = {"stretch": int, "start": int, "stop": int, "unsure": bool}
@@ -108,7 +122,7 @@ def split(labelled: Labelled, count: int) -> tuple[Labelled, list[Fold], str]:
 def _is_test(stretches: pd.DataFrame) -> pd.Series:
     sides = stretches.get("split", pd.Series("", stretches.index))
     is_test = sides == ("test" if (sides == "test").any() else "validation")
-    return stretches.group.isin(stretches.group[is_test]) & (stretches.kind != UNLABELLED)
+    return stretches.group.isin(stretches.group[is_test])
 
 
 def _own_parts(labelled: Labelled, is_free: pd.Series, count: int) -> tuple[Labelled, int, str]:
@@ -122,7 +136,8 @@ def _own_parts(labelled: Labelled, is_free: pd.Series, count: int) -> tuple[Labe
             "with jaxaudio search."
         )
     quiet = stretches[is_free & ~stretches.index.isin(calls.stretch)].assign(label=BACKGROUND)
-    if calls.group.nunique() == 1:
+    # A class that lies in one group cannot be learned by the fold that holds that group out.
+    if (calls.groupby("label").group.transform("nunique") == 1).mean() > 0.5:
         count = min(count, calls.index.nunique())
         return _in_time(labelled, calls[~calls.index.duplicated()], count), count, "parts in time"
     count = min(count, calls.group.nunique())
@@ -151,7 +166,7 @@ def _spread(labelled: Labelled, count: int) -> Labelled:
     """Gives parts to the backgrounds that have none yet: in turn, or in time if they are few."""
     stretches, marks = labelled
     left = stretches[stretches.part.isna()]
-    is_few = len(left) < count
+    is_few = len(left) < count and not (left.kind == REJECTED).any()
     turns = pd.Series(0 if is_few else np.arange(len(left)) % count, left.index)
     stretches = stretches.assign(part=stretches.part.fillna(turns).astype(int))
     cuts = [

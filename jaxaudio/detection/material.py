@@ -12,7 +12,7 @@ from jaxaudio import parallel
 from jaxaudio.detection import cleaning, head, survey
 from jaxaudio.detection.cleaning import Analysis, Call, Spectrum
 from jaxaudio.detection.hearing import FRAMES_PER_PLACE, Grid, Wave
-from jaxaudio.detection.labelled import CLIP, Labelled
+from jaxaudio.detection.labelled import CLIP, REJECTED, Labelled
 from jaxaudio.errors import UserError
 
 SCENE_FRAMES = 512
@@ -53,6 +53,7 @@ class Material:
     Attributes:
         seconds: Of each class's typical call.
         bands: Which bins are each class's, unless its sound is steady.
+        rejected: False detections, each with the class that it is not.
     """
 
     labelled: Labelled
@@ -62,6 +63,7 @@ class Material:
     bands: list[Spectrum | None]
     calls: list[Taken]
     pieces: list[Piece]
+    rejected: list[Taken]
 
     @functools.cached_property
     def parts(self) -> list[int]:
@@ -89,7 +91,7 @@ def read(labelled: Labelled, found: survey.Survey) -> Material:
     is_loose = (calls.kind == CLIP) & ~is_tight
     loose = calls.stretch[is_loose].unique()
     exact = calls[~calls.stretch.isin(loose) & ~calls.index.duplicated()]
-    exact = _sample(exact, _MOST_CALL_SAMPLES // (4 * survey.CALL_FRAMES * grid.hop))
+    exact = _sample(exact, _most_calls(grid))
     examples = survey.in_context(exact, grid, SCENE_FRAMES)
 
     rows = _piece_rows(labelled, grid, loose)
@@ -132,7 +134,8 @@ def read(labelled: Labelled, found: survey.Survey) -> Material:
     taken = [own for own in taken if own.call.clean.any() or own.call.rest.any()]
     if not taken:
         raise UserError(f"Every call is silent, such as {calls.origin.iloc[0]}. Check the times.")
-    return Material(labelled, classes, grid, seconds, bands, taken, pieces)
+    rejected = _rejected(labelled.stretches, grid, classes, bands)
+    return Material(labelled, classes, grid, seconds, bands, taken, pieces, rejected)
 
 
 def as_calls(start: int, stop: int, call: Call, labels: tuple[int, ...], grid: Grid) -> list[tuple]:
@@ -142,6 +145,27 @@ def as_calls(start: int, stop: int, call: Call, labels: tuple[int, ...], grid: G
         np.multiply(call.hz, grid.sample_rate), edges_hz, np.linspace(0, 1, len(edges_hz))
     )
     return [(start / place, stop / place, label, *band, True) for label in labels]
+
+
+def _rejected(
+    stretches: pd.DataFrame, grid: Grid, classes: list[str], bands: list[Spectrum | None]
+) -> list[Taken]:
+    """Takes false detections out of their noise, just as the calls that they were taken for."""
+    own = stretches[stretches.kind == REJECTED].reset_index(names="stretch")
+    own = own.assign(label=own.get(REJECTED), kind=CLIP)
+    own = _sample(own[own.label.isin(classes)], _most_calls(grid))
+    found = []
+    for row, (analysis, *span) in zip(
+        own.itertuples(), survey.in_context(own, grid, SCENE_FRAMES), strict=True
+    ):
+        label = classes.index(row.label)
+        (call,) = cleaning.take(analysis, bands[label], [(span[0], span[1])])
+        found.append(Taken(call, (label,), row.stretch))
+    return found
+
+
+def _most_calls(grid: Grid) -> int:
+    return _MOST_CALL_SAMPLES // (4 * survey.CALL_FRAMES * grid.hop)
 
 
 def _measured(analysis: Analysis) -> tuple[Spectrum, cleaning.Excess]:
@@ -165,7 +189,7 @@ def _with_lengths(labelled: Labelled) -> pd.DataFrame:
 def _piece_rows(labelled: Labelled, grid: Grid, loose: np.ndarray) -> pd.DataFrame:
     """Returns pieces that cover every stretch but the tight clips, or a sample of them."""
     stretches = labelled.stretches.reset_index(names="stretch")
-    stretches = stretches[(stretches.kind != CLIP) | stretches.stretch.isin(loose)]
+    stretches = stretches[~stretches.kind.isin([CLIP, REJECTED]) | stretches.stretch.isin(loose)]
     lengths = SCENE_FRAMES * grid.hop * stretches.sample_rate // grid.sample_rate
     counts = np.ceil((stretches.stop - stretches.start) / lengths).astype(int)
     rows = stretches.assign(length=lengths).loc[stretches.index.repeat(counts)]

@@ -94,6 +94,14 @@ def compose(stage: Stage, rng: Rng, parts: tuple[int, int], style: Style = LESSO
         draw = functools.partial(_another, rng, others)
         for (call, _), wave, start in _in_turn(rng, draw, style.others, grid.hop, speed_sd):
             put(call, wave, start)
+    if rejected := stage.rejected.get(parts[0]):
+        draw = functools.partial(_a_call, rng, [rejected])
+        for (call, labels), wave, start in _in_turn(rng, draw, style.calls, grid.hop, speed_sd):
+            put(call, wave, start)
+            may_be = tuple({*range(len(stage.material.classes))} - {*labels})
+            rows = material.as_calls(start, start + len(wave), call, may_be, grid)
+            doubts = np.array([(*row[:-1], False) for row in rows], head.CALL)
+            calls = np.append(calls, _sure_if_inside(doubts))
 
     if rng.random() < _SILENT_SHARE and style != TRIAL and not len(piece.calls):
         background = background * 0

@@ -33,6 +33,7 @@ class Stage:
         calls: By part, each class's.
         pieces: By part and kind: those with no call, those with marks, and those of loose clips.
         decoys: By part, stretches of background that were taken out as calls are.
+        rejected: By part, the false detections that a reviewer found.
         speed_sd: Of the logarithm of the speed at which a sound is played.
     """
 
@@ -40,6 +41,7 @@ class Stage:
     calls: dict[int, list[list[Taken]]]
     pieces: dict[int, tuple[list[Piece], list[Piece], list[Piece]]]
     decoys: dict[int, list[Call]]
+    rejected: dict[int, list[Taken]]
     strangers: list[Call]
     noises: list[Piece]
     speed_sd: float
@@ -69,7 +71,10 @@ def prepare(own: Material, scenes: int) -> Stage:
         decoys.setdefault(part, []).extend(_decoy(rng, own, piece))
     strangers = [_stranger(rng, own, wave) for wave in made.strangers[: 2 * scenes]]
     by_class = {part: [*each.values()] for part, each in calls.items()}
-    return Stage(own, by_class, pieces, decoys, strangers, noises, _speed_sd(own))
+    rejected: dict[int, list[Taken]] = {}
+    for taken in own.rejected:
+        rejected.setdefault(own.parts[taken.stretch], []).append(taken)
+    return Stage(own, by_class, pieces, decoys, rejected, strangers, noises, _speed_sd(own))
 
 
 def any_of(rng: Rng, among: Sequence[Any]) -> Any:

@@ -40,7 +40,7 @@ def survey(
     """Listens to some of each class's `calls`. A given `sample_rate` is kept."""
     rate = sample_rate or dataset.natural_rate(calls)
     calls = with_lengths(calls)
-    hop = _nearest_hop(dataset.durations(calls).median(), rate)
+    hop = nearest_hop(dataset.durations(calls).median(), rate)
     first = Grid(rate, hop, 0.0, ear)
     chosen = calls.sample(frac=1, random_state=0).groupby("label").head(_EXAMPLES)
     found = pd.DataFrame(
@@ -54,7 +54,7 @@ def survey(
             break
         rate //= 2
     return Survey(
-        Grid(rate, _nearest_hop(seconds, rate), low_hz, ear), found.seconds, found.is_tight
+        Grid(rate, nearest_hop(seconds, rate), low_hz, ear), found.seconds, found.is_tight
     )
 
 
@@ -119,7 +119,7 @@ def _of_class(calls: pd.DataFrame, grid: Grid) -> tuple[float, float, bool]:
     return top * grid.sample_rate, np.median(lengths_s), bool(is_tight)
 
 
-def _nearest_hop(seconds: float, rate: int) -> int:
+def nearest_hop(seconds: float, rate: int) -> int:
     most = 512 if rate < 32_000 else 1024  # Or a frame would blur what a long call is made of.
     wanted = min(seconds * rate / CALL_FRAMES, most)
     return int(_HOPS[np.abs(np.log(_HOPS / wanted)).argmin()])

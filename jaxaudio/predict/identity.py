@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import hashlib
 import os
 import zlib
 from collections.abc import Iterator
@@ -14,9 +13,8 @@ import numpy as np
 from jaxaudio.data import audio
 from jaxaudio.data.wav import Samples
 from jaxaudio.errors import UserError
+from jaxaudio.storage import files
 from jaxaudio.storage.detections import Record, Recording
-
-_GLANCES, _GLANCE_BYTES = 16, 4096
 
 
 class Seen(NamedTuple):
@@ -29,13 +27,8 @@ class Seen(NamedTuple):
 
 def see(file: Path) -> Seen:
     with audio.bytes_of(file) as stream:
-        status = os.fstat(stream.fileno())
-        running = hashlib.sha256(str(status.st_size).encode())
-        for part in range(_GLANCES):
-            stream.seek(max(status.st_size - _GLANCE_BYTES, 0) * part // (_GLANCES - 1))
-            running.update(stream.read(_GLANCE_BYTES))
-    touched = f"{status.st_mtime_ns} {status.st_ctime_ns}"
-    return Seen(os.path.realpath(file), running.hexdigest()[:24], touched)
+        status, glance = os.fstat(stream.fileno()), files.glance(stream)
+    return Seen(os.path.realpath(file), glance, f"{status.st_mtime_ns} {status.st_ctime_ns}")
 
 
 def unchanged(record: Record, seen: Seen) -> Recording | None:

@@ -8,16 +8,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from jaxaudio.errors import UserError
-from jaxaudio.predict import detect, upgrade
+from jaxaudio.predict import detect, formats, searching, upgrade
 from jaxaudio.run.finder import Finder
 from jaxaudio.run.model import Model
 from jaxaudio.storage import claims, detections, files, manifests
 
 _REMEDY = "Choose another --output; nothing was changed."
-
-
-def folder(output: Path) -> Path:
-    return output.with_name(f"{output.name}.parts")
 
 
 def beside(output: Path, ending: str) -> Path:
@@ -33,7 +29,8 @@ def claim(
     about = dataclasses.asdict(options) | {"format": form, "networks": model.networks, "run": run}
     if isinstance(model, Finder) and options.rows == "events":
         about["banded"] = True
-    parts, path = folder(output), folder(output) / claims.BATCH
+    parts = detections.folder(output)
+    path = parts / claims.BATCH
     with claims.lock(parts):
         if not any(parts.glob("[!.]*")):
             manifests.write(path, about)
@@ -46,6 +43,7 @@ def claim(
         record = detections.Record(parts, stored)
         if is_version_1:
             upgrade.from_version_1(record, output, recordings, model.decision.names)
+        record.about["classes"] = [*model.thresholds.index]
         yield record
 
 
@@ -68,5 +66,24 @@ def write(output: Path, path: Path, texts: Iterable[str]) -> None:
         _receipt(output, digest.hexdigest()).touch()  # Before the file takes its place.
 
 
+def check_for_search(output: Path) -> None:
+    """Refuses a table that exists, or a record that is not just that of a deleted search."""
+    files.check_new(output)
+    manifest = detections.folder(output.resolve()) / claims.BATCH
+    if manifest.exists() and not manifests.read(manifest, detections.REMEDY).get("search"):
+        raise UserError(f"{manifest.parent} holds the record of another table. {_REMEDY}")
+
+
+def write_search(output: Path, found: searching.Found, channel: int | None) -> None:
+    """Writes a search's table, and the record that `review` and `survey` read beside it."""
+    parts = detections.folder(output.resolve())
+    with claims.lock(parts):
+        check_for_search(output)
+        about = {"search": True, "classes": found.classes, "channel": channel}
+        skipped = {own.path: own.problem for own in found.skipped}
+        detections.write_whole(parts, about, found.recordings, skipped)
+        files.write(output, formats.as_csv(found.rows, header=True).encode())
+
+
 def _receipt(output: Path, digest: str) -> Path:
-    return folder(output) / f"{digest[:24]}.written"
+    return detections.folder(output) / f"{digest[:24]}.written"

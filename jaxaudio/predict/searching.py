@@ -26,9 +26,10 @@ from jaxaudio.detection.detector import Detector
 from jaxaudio.detection.hearing import Grid, Heard
 from jaxaudio.errors import UserError
 from jaxaudio.frontends import ear
-from jaxaudio.predict import batch, finding, formats
+from jaxaudio.predict import batch, finding, formats, identity
 from jaxaudio.run import config
 from jaxaudio.storage import cache, files
+from jaxaudio.storage.detections import Recording
 
 MOST_ROWS = 10_000  # For each class.
 _EFFORT = training.Effort(scenes=224, updates=110)
@@ -36,10 +37,11 @@ _FILES_AN_ENTRY = 64  # Of the cache.
 
 
 class Found(NamedTuple):
-    """The events, best first; the files that could not be read; and what else to know."""
+    """The events, best first; the files that were searched, and were not; and what else to know."""
 
     rows: pd.DataFrame
-    hours: float
+    classes: list[str]
+    recordings: list[Recording]
     skipped: list[batch.Problem]
     notes: list[str]
 
@@ -64,19 +66,27 @@ def search(
 
     own, classes = _learn(examples, recordings, seed)
     tables: list[pd.DataFrame] = []
+    searched: list[Recording] = []
     added = 0  # Rows, since the best were last picked.
     for row, chunks in _heard(own.grid, recordings):
         events = detector.in_recording(own.events(chunks), own.grid, row.sample_rate, row.frames)
         with audio.opened(row.file) as sound:
             about = batch.about(sound) | {"path": row.path}
+        searched.append(_entry(len(searched), row, about))
         tables.append(
             formats.table(finding.listed(events, np.zeros(len(classes)), 0.0), about, classes)
         )
         if (added := added + len(tables[-1])) > MOST_ROWS * len(classes):
             tables, added = [_best(tables)], 0
     notes = examples.notes[1:] + left_out.sentences() + measuring.remarks(recordings)
-    hours = dataset.durations(recordings).sum() / 3600
-    return Found(_best(tables), hours, batch.unreadable_folders(left_out) + skipped, notes)
+    skipped = batch.unreadable_folders(left_out) + skipped
+    return Found(_best(tables), classes, searched, skipped, notes)
+
+
+def _entry(number: int, row: Any, about: dict[str, Any]) -> Recording:
+    """A search is never resumed, so its record has no rows, nor checksums of the samples."""
+    known = {"content": row.file_digest, "frames": row.frames, "sounding": 0, "samples": 0}
+    return Recording(number, **identity.see(row.file)._asdict(), **known, **about, rows="")
 
 
 def _best(tables: list[pd.DataFrame]) -> pd.DataFrame:

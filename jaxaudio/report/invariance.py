@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter
 
 from jaxaudio.diagnostics.layers import FRONT_END, INPUT, OUTPUT
-from jaxaudio.report import media, page, plots
+from jaxaudio.report import media, plots, templates
 
 _STABLE, _FEW, _ABSORBED, _NEW = 0.2, 0.1, 0.8, 0.5
 
@@ -27,7 +27,7 @@ def html(title: str, about: str, stability: pd.DataFrame, covering: pd.DataFrame
                 covering[~covering.headline], "augmentation", "radius", "ratio", stages
             ),
         }
-    return page.render(
+    return templates.render(
         "invariance",
         title=title,
         about=about,

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from jaxaudio.music.pieces import Found
 from jaxaudio.music.run import Trained
-from jaxaudio.report import media, page, summary
+from jaxaudio.report import media, summary, templates
 from jaxaudio.run.config import flatten
 
 _VIEWS = {
@@ -41,7 +41,7 @@ def html(trained: Trained) -> str:
     axes = losses.subplots()
     axes.plot(trained.history.pivot(index="epoch", columns="seed", values="loss"), color="#0072b2")
     axes.set(xlabel="Epoch", ylabel="Training loss")
-    return page.render(
+    return templates.render(
         "autoencoder",
         title=trained.manifest["data"],
         scores=scores(trained),

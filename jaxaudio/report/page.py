@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 from sklearn.metrics import confusion_matrix, precision_recall_fscore_support
 
 from jaxaudio.report import answer, detector, media, plots, summary
+from jaxaudio.report.templates import render
 from jaxaudio.run.config import flatten
 from jaxaudio.run.tables import rank_mistakes
 from jaxaudio.stats import LEVEL
@@ -59,18 +59,6 @@ def studies(found: Sequence[Findings]) -> str:
     return render(
         "study", title=title, studies=found, answer=answer, plot=plot, flatten=flatten, level=LEVEL
     )
-
-
-def render(template: str, **context: Any) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("jaxaudio", "report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    templates.filters["score"] = lambda x, form=".3f": "n/a" if pd.isna(x) else format(x, form)
-    return templates.get_template(f"{template}.html.jinja").render(context)
 
 
 def _findings(run: Run, predictions: pd.DataFrame) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from jaxaudio.errors import UserError
 from jaxaudio.predict import detect, formats, identity
 from jaxaudio.predict.batch import Problem
 from jaxaudio.predict.saliency import Saliency
-from jaxaudio.report import media, page
+from jaxaudio.report import media, templates
 from jaxaudio.run.model import Model
 from jaxaudio.storage.detections import Record
 
@@ -54,7 +54,7 @@ def html(
         chosen = chosen.assign(caption=captions, channel=model.channel(options.channel))
         for row, example in _examples(chosen):
             examples[row.label].setdefault(row.kind, []).append(example)
-    return page.render(
+    return templates.render(
         "review",
         title=model.run.manifest["data"],
         recordings=len(record.recordings),
@@ -74,12 +74,12 @@ def inspection(found: Inspection) -> str:
     examples: dict[str, list[dict[str, Any]]] = {label: [] for label in sorted({*chosen.label})}
     for row, example in _examples(chosen.assign(caption="")):
         examples[row.label].append(example)
-    return page.render("inspection", title=found.name, found=found, examples=examples)
+    return templates.render("inspection", title=found.name, found=found, examples=examples)
 
 
 def saliency(path: str, sentence: str, found: Saliency, wave: np.ndarray, start_s: float) -> str:
     rate = round(2 * found.edges_hz[-1])
-    return page.render(
+    return templates.render(
         "saliency",
         title=path,
         sentence=sentence,

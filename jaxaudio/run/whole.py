@@ -34,6 +34,7 @@ def train(
     is_annotated = dataset.is_annotated(corpus.rows)
     animals = {sound for sounds in corpus.clips.sounds for sound in sounds}
     has_background = bool(background) or (corpus.clips.label == labels.BACKGROUND).any()
+    has_background |= dataset.is_reviewed(corpus.rows).any()
     work: Callable[[], object]
     if not config.detector.ear or config.data.hop_seconds:
         if background or is_annotated.nunique() > 1:

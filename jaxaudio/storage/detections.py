@@ -72,7 +72,7 @@ class Record:
         skipped: By location, the path and the problem of each file that could not be heard.
     """
 
-    def __init__(self, folder: Path, about: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, about: dict[str, Any], *, to_add: bool = True) -> None:
         self.folder, self.about, self._lines = folder, about, 0
         self.recordings: dict[int, Recording] = {}
         self.last_at: dict[str, int] = {}
@@ -87,7 +87,7 @@ class Record:
                 self._apply(entry)
             if self._lines < about.get("lines", 0):
                 raise ValueError("it is shorter than when the table was written")
-        if whole != content:
+        if to_add and whole != content:
             os.truncate(log, len(whole))
 
     @property
@@ -128,9 +128,8 @@ class Record:
                 yield rows
 
     def _append(self, entry: dict[str, Any]) -> None:
-        line = json.dumps(entry | {"checksum": manifests.digest(entry)[:8]})
         with (self.folder / _LOG).open("ab") as stream:
-            stream.write(f"{line}\n".encode())
+            stream.write(_line(entry))
             stream.flush()
             os.fsync(stream.fileno())
         self._apply(entry)
@@ -145,3 +144,29 @@ class Record:
         self.recordings[entry["number"]] = Recording(**entry)
         self.last_at[location] = entry["number"]
         self.skipped.pop(location, None)
+
+
+def _line(entry: dict[str, Any]) -> bytes:
+    return json.dumps(entry | {"checksum": manifests.digest(entry)[:8]}).encode() + b"\n"
+
+
+def write_whole(
+    parts: Path, about: dict[str, Any], recordings: list[Recording], skipped: dict[str, str]
+) -> None:
+    """Writes a record that will not grow. `skipped` has the problem of each such path."""
+    entries = [*map(dataclasses.asdict, recordings)]
+    entries += [{"location": path, "path": path, "problem": why} for path, why in skipped.items()]
+    manifests.write(parts / claims.BATCH, about | {"lines": len(entries)})
+    files.write(parts / _LOG, b"".join(map(_line, entries)))
+
+
+def folder(table: Path) -> Path:
+    return table.with_name(f"{table.name}.parts")
+
+
+def beside(table: Path) -> Record | None:
+    """Opens a table's record just to read it. Those of format version 1 list no recordings."""
+    parts = folder(table.resolve())
+    if not (parts / _LOG).exists():
+        return None
+    return Record(parts, manifests.read(parts / claims.BATCH, REMEDY), to_add=False)

@@ -20,6 +20,7 @@ _TEXT = ("fold", "path", "label", "predicted", "side", "file_digest", "sound")
 # A spreadsheet would run this as a formula. One more apostrophe in front makes it text.
 _FORMULA = r"'*(?![-+]?\d+\.?\d*\Z)[=+\-@\t\r]"
 _GUARD = f"^'(?={_FORMULA})"
+_GLANCES, _GLANCE_BYTES = 16, 4096
 _DAMAGE = (OSError, ValueError, LookupError, TypeError, AttributeError, safetensors.SafetensorError)
 
 
@@ -64,6 +65,16 @@ def digest(path: Path) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
+def glance(stream: BinaryIO) -> str:
+    """Returns a digest of an open file's size and a few of its bytes, which is quick to take."""
+    size = os.fstat(stream.fileno()).st_size
+    running = hashlib.sha256(str(size).encode())
+    for part in range(_GLANCES):
+        stream.seek(max(size - _GLANCE_BYTES, 0) * part // (_GLANCES - 1))
+        running.update(stream.read(_GLANCE_BYTES))
+    return running.hexdigest()[:24]
+
+
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     # safetensors writes memory as it lies, which would scramble a transposed array.
     write(path, safetensors.numpy.save({k: np.asarray(v, order="C") for k, v in arrays.items()}))
@@ -90,6 +101,11 @@ def read_table(path: Path) -> pd.DataFrame:
     # A label may well be NA or 007. Only an empty cell is missing.
     table = pd.read_csv(path, dtype=dict.fromkeys(_TEXT, str), keep_default_na=False, na_values="")
     return _substitute(table, _GUARD, "")
+
+
+def guarded(text: str) -> str:
+    """Returns a cell's text as `as_text` would leave it."""
+    return re.sub(f"^(?={_FORMULA})", "'", text)
 
 
 def unguarded(text: str) -> str:

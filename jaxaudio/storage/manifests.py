@@ -5,8 +5,6 @@ import json
 from pathlib import Path
 from typing import Any
 
-from flax.traverse_util import flatten_dict
-
 from jaxaudio.errors import UserError
 from jaxaudio.storage import files
 
@@ -42,6 +40,8 @@ def digest(content: dict[str, Any] | list[Any]) -> str:
 
 def differences(stored: dict[str, Any], wanted: dict[str, Any]) -> str:
     """Says which nested keys differ, and how. It is empty if none does."""
+    from flax.traverse_util import flatten_dict  # It imports JAX, which `review` starts without.
+
     was, now = (flatten_dict(_as_stored(values), sep=".") for values in (stored, wanted))
     changed = [key for key in was | now if was.get(key) != now.get(key)]
     return ", ".join(f"{key} was {was.get(key)}, not {now.get(key)}" for key in changed)

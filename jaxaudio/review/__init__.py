@@ -1,0 +1,1 @@
+"""Reviewing detections in the browser (docs/review.md)."""

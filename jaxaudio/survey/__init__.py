@@ -1,0 +1,1 @@
+"""From a table of detections and its verdicts to effort, precision and counts (docs/survey.md)."""

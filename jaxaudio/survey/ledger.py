@@ -1,0 +1,210 @@
+"""The file of verdicts. Rows that are not changed stay as they are, whoever wrote them."""
+
+import csv
+import io
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxaudio.data import inventory, labels, sheets, table, verdicts
+from jaxaudio.errors import UserError
+from jaxaudio.storage import files
+from jaxaudio.survey.recordings import Recordings
+from jaxaudio.survey.table import Table
+
+MEASURE = "measure"  # The queue whose verdicts are a random sample.
+_NEEDED = ("path", "start_s", "end_s", "label", "verdict")
+COLUMNS = ["path", "start_s", "end_s", "label", "score", "verdict", "low_hz", "high_hz", "queue"]
+COLUMNS += ["found_label", "found_start_s", "found_end_s", "location", "checksum"]
+_SAME_S = 0.006  # A spreadsheet may round times to hundredths.
+
+
+class Verdict(NamedTuple):
+    """What a detection truly is, or `background` or `unsure`, and the row that says so."""
+
+    truth: str
+    queue: str
+    cells: Mapping[str, str]
+
+
+def beside(source: Path) -> Path:
+    whole = source.resolve() if source.is_dir() else source
+    return whole.with_name(f"{whole.name if source.is_dir() else whole.stem}.verdicts.csv")
+
+
+class Ledger:
+    """The verdicts on a table's rows. A verdict in the file overrules one in the table itself.
+
+    Attributes:
+        verdicts: By the detection's row.
+        notes: Of verdicts that are on no row.
+    """
+
+    def __init__(self, found: Table, recordings: Recordings) -> None:
+        if found.source.name.lower().endswith(".verdicts.csv"):
+            raise UserError(f"{found.source} holds verdicts. Give the table that they are on.")
+        self.path, self._rows, self._facts = beside(found.source), found.rows, recordings.facts
+        self._typed, self._spellings = _typed_into(found), _spellings(found.rows)
+        self.verdicts: dict[int, Verdict] = {}
+        self._texts: dict[Any, str] = {}  # Of the file's rows, by their detection if they have one.
+        self._load()
+
+    def refresh(self) -> None:
+        """Reads the file again if something else has changed it."""
+        if self._stamp != _stamp(self.path):
+            self._load()
+
+    def write(self, changes: Mapping[int, Mapping[str, str] | None]) -> None:
+        """Puts these rows' cells on the disk, or takes them off, all or none."""
+        texts, now = dict(self._texts), dict(self.verdicts)
+        for row, cells in changes.items():
+            before = now.pop(row, None)
+            texts.pop(row, None)
+            if cells:
+                cells = {**(before.cells if before else {}), **cells}
+                texts[row] = self._line([cells.get(name, "") for name in self._names])
+                now[row] = _verdict(cells, self._spellings)
+            elif row in self._typed:
+                now[row] = self._typed[row]
+        files.write(self.path, "".join([self._head, *texts.values()]).encode())
+        self._texts, self.verdicts, self._stamp = texts, now, _stamp(self.path)
+
+    def meant(self, text: str) -> str:
+        """Returns the label that a reviewer's text stands for."""
+        return _meant(text, self._spellings)
+
+    def as_table(self) -> pd.DataFrame:
+        """Returns each verdict's `truth` and `queue`, by its row."""
+        said = [own[:2] for own in self.verdicts.values()]
+        return pd.DataFrame(said, pd.Index([*self.verdicts], int), ["truth", "queue"], object)
+
+    def _line(self, cells: list[str]) -> str:
+        buffer = io.StringIO()
+        writer = csv.writer(buffer, delimiter=self._separator, lineterminator="\n")
+        writer.writerow(map(files.guarded, cells))
+        return buffer.getvalue()
+
+    def _load(self) -> None:
+        stamp = _stamp(self.path)
+        if not stamp or not stamp[0]:
+            self._separator, self._names = ",", COLUMNS
+            self._head = self._line(COLUMNS)
+            self._texts = {}
+            self.verdicts, self.notes, self._stamp = dict(self._typed), [], stamp
+            return
+        sheet = sheets.read(self.path, _is_header, ", ".join(_NEEDED))
+        table.check_names(sheet, _NEEDED)
+        cells = [
+            dict(zip(sheet.cells, map(files.unguarded, row), strict=True))
+            for row in zip(*sheet.cells.values(), strict=True)
+        ]
+        truths = verdicts.apply(sheet, sheet.cells["label"])
+        rows = _rows_of(sheet, self._rows, self._facts)
+
+        (lines,) = sheets.lines(self.path)
+        header: Any = sheets.find_header(lines, _is_header)
+        added = [name for name in COLUMNS if name not in sheet.names]
+        self._separator, self._names = header.separator, sheet.names + added
+        self._head = "".join(lines[: header.lines_before]) + self._line(header.written + added)
+        self._texts, self.verdicts, strays = {}, dict(self._typed), []
+        ends = [*sheet.lines[1:], len(lines) + 1]
+        for place, (line, end, row) in enumerate(zip(sheet.lines, ends, rows, strict=False)):
+            has_verdict = bool(cells[place]["verdict"])
+            if has_verdict and row < 0:
+                strays.append(str(line))
+            if has_verdict and row in self._texts and self.verdicts.get(row):
+                if self.verdicts[row].truth != _meant(truths[place], self._spellings):
+                    raise UserError(
+                        f"{self.path}, line {line} contradicts an earlier verdict on the same "
+                        "detection. Delete one of them."
+                    )
+                row = -1
+            is_own = row >= 0 and (has_verdict or row not in self._texts)
+            text = "".join(lines[line - 1 : end - 1]).rstrip("\n") + "\n"
+            self._texts[row if is_own else f"line {line}"] = text
+            if is_own and has_verdict:
+                self.verdicts[row] = _verdict(cells[place], self._spellings)
+        note = (
+            f"{len(strays)} verdicts in {self.path.name} are on no row of the table, so are kept "
+            f"but not used (lines {inventory.some(strays)})."
+        )
+        self.notes, self._stamp = [note] if strays else [], stamp
+
+
+def _is_header(names: list[str]) -> bool:
+    return {*names} >= {*_NEEDED}
+
+
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    status = path.stat() if path.exists() else None
+    return status and (status.st_size, status.st_mtime_ns, status.st_ino)
+
+
+def _spellings(rows: pd.DataFrame) -> dict[str, str]:
+    """Returns the table's labels by their spelling in any case, and by their own."""
+    names = [*rows.label.cat.categories]
+    return {name.casefold(): name for name in names if len(name) > 1} | {n: n for n in names}
+
+
+def _meant(truth: str, spellings: Mapping[str, str]) -> str:
+    truth = labels.spelled(truth)
+    return spellings.get(truth) or spellings.get(truth.casefold()) or labels.plain(truth)
+
+
+def _verdict(cells: Mapping[str, str], spellings: Mapping[str, str]) -> Verdict:
+    truth = _meant(verdicts.meaning(cells["verdict"], cells["label"]), spellings)
+    return Verdict(truth, cells.get("queue", "").casefold(), cells)
+
+
+def _typed_into(found: Table) -> dict[int, Verdict]:
+    rows, spellings = found.rows[found.rows.verdict.notna()], _spellings(found.rows)
+    try:
+        return {
+            row: _verdict({"label": label, "verdict": said}, spellings)
+            for row, label, said in zip(rows.index, rows.label, rows.verdict, strict=True)
+            if said
+        }
+    except ValueError as error:
+        raise UserError(f"{found.source}: {error}") from error
+
+
+def _rows_of(sheet: sheets.Sheet, rows: pd.DataFrame, facts: pd.DataFrame) -> list[int]:
+    """Returns the detection that each line is of, or -1. Its recording may have moved since."""
+
+    def found(name: str) -> list[str]:
+        first = sheet.cells.get(f"found_{name}", sheet.cells[name])
+        return [a or b for a, b in zip(first, sheet.cells[name], strict=True)]
+
+    as_found = sheet._replace(cells={name: found(name) for name in ("start_s", "end_s", "label")})
+    said = pd.DataFrame(table.parse(as_found, as_found.cells))
+    said = said.reindex(range(len(sheet.lines)), columns=[*as_found.cells]).reset_index(
+        names="line"
+    )
+    by_path = {
+        (path, g if pd.notna(g) else ""): n for n, path, g in facts[["path", "glance"]].itertuples()
+    }
+    by_glance = {glance: n for (_, glance), n in by_path.items() if glance}
+    shared = {*facts.path[facts.path.duplicated()]}
+    only = {path: n for (path, _), n in by_path.items() if path not in shared}
+    checksums = sheet.cells.get("checksum", [""] * len(said))
+    keys = zip(map(files.unguarded, sheet.cells["path"]), checksums, strict=True)
+    said["recording"] = np.array(
+        [by_path.get(key, only.get(key[0], by_glance.get(key[1], -1))) for key in keys], int
+    )
+    spellings = _spellings(rows)
+    names = [_meant(name, spellings) for name in said.label]
+    said["label"] = rows.label.cat.categories.get_indexer(names)
+    near = rows[rows.recording.isin(said.recording)].reset_index(names="row")
+    near = near.assign(label=near.label.cat.codes)[
+        ["row", "recording", "label", "start_s", "end_s"]
+    ]
+    types = {"recording": int, "label": int, "start_s": float, "end_s": float}
+    left, right = (own.astype(types).dropna().sort_values("start_s") for own in (said, near))
+    pairs = pd.merge_asof(
+        left, right, "start_s", by=["recording", "label"], tolerance=_SAME_S, direction="nearest"
+    )
+    pairs = pairs[(pairs.end_s_x - pairs.end_s_y).abs() <= _SAME_S]
+    return pairs.set_index("line").row.reindex(said.line, fill_value=-1).astype(int).tolist()

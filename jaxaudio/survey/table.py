@@ -1,0 +1,192 @@
+"""Reads a table of detections, ours or BirdNET's. A million rows take about a second."""
+
+import csv
+import io
+import re
+import warnings
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jaxaudio.data import columns, inventory, labels, sheets
+from jaxaudio.errors import UserError
+from jaxaudio.storage import files
+
+_MOST_BYTES = 2**31
+_LABELS = ("label", "common_name", *columns.LABELS)
+_NUMBERS = {
+    "start_s": f"begin_time_s|{columns.START}",
+    "end_s": columns.END,
+    "score": columns.SCORES,
+    "offset_s": "file_offset_s",
+    "low_hz": r"low(_freq(uency)?)?_hz",
+    "high_hz": r"high(_freq(uency)?)?_hz",
+}
+_OF_A_RECORDING = ["time", "zone", "recorder", "latitude", "longitude"]
+_NO_CALLS = (labels.BACKGROUND, "nocall")  # Ours for an empty window, and BirdNET's for a file.
+_SPARE = " spare"  # No header has this name. Cells under it lie beyond the header's last.
+
+
+class Table(NamedTuple):
+    """Detections, and the recordings that they are in.
+
+    Attributes:
+        rows: Each one's `recording`, `start_s`, `end_s`, `label`, `score`, `low_hz`, `high_hz`, and
+            any `verdict` that was typed into the table. Background rows are left out.
+        named: By `recording`: its `path` as written, the `table` that names it, its `number` among
+            those with one path, whether times in it are `as_played`, the `end_s` of its last row
+            if the table has every window, and what its first row says of the recorder.
+    """
+
+    source: Path
+    rows: pd.DataFrame
+    named: pd.DataFrame
+
+
+def read(source: Path) -> Table:
+    """Reads one table, or a folder with a table for each recording, as BirdNET writes them."""
+    if not source.exists():
+        raise UserError(f"{source} does not exist. Give the table of jaxaudio predict or search.")
+    tables = [_one(path) for path in (_in_folder(source) if source.is_dir() else [source])]
+    firsts = np.cumsum([0, *(len(named) for _, named in tables)])
+    each = [own.assign(recording=own.recording + firsts[n]) for n, (own, _) in enumerate(tables)]
+    rows = pd.concat(each, ignore_index=True).astype({"label": "category", "verdict": "category"})
+    return Table(source, rows, pd.concat([named for _, named in tables], ignore_index=True))
+
+
+def _is_header(names: list[str]) -> bool:
+    return columns.have_times(names) and bool(columns.matching(columns.SCORES, names))
+
+
+def _in_folder(folder: Path) -> list[Path]:
+    tables = filter(sheets.is_table, inventory.walk(folder))
+    found = [
+        path
+        for path in tables
+        if ".birdnet." in path.name.lower() and sheets.find_header(sheets.peek(path), _is_header)
+    ]
+    # BirdNET can write each recording's rows in several forms at once.
+    forms = {path.name.lower().rpartition(".birdnet.")[2] for path in found}
+    if not forms:
+        raise UserError(f"{folder} has none of BirdNET's tables. Give one table of detections.")
+    return [path for path in found if path.name.lower().endswith(min(forms))]
+
+
+def _one(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+    cells, names, is_ours = _cells(path)
+    # Rows that are empty go, and so do the headers of tables that were joined.
+    is_kept = cells.drop(columns=_SPARE).notna().any(axis=1)
+    cells = cells[is_kept & (_text(cells[names["label"]], sheets.column) != names["label"])]
+    for name in ("path", "label", "start_s", "end_s", "score"):
+        if name in names:
+            _refuse(path, cells[names[name]].isna(), f"it has no {names[name]}. Fill that in.")
+    rows = pd.DataFrame(
+        {name: _numbers(path, cells[names[name]]) for name in _NUMBERS if name in names}
+    ).reindex(columns=[*_NUMBERS])
+    if "offset_s" in names and "path" in names:  # Raven's other times run on through all files.
+        rows = rows.assign(start_s=rows.offset_s, end_s=rows.offset_s + rows.end_s - rows.start_s)
+    is_in_order = rows.start_s.between(0, rows.end_s)
+    _refuse(path, ~is_in_order, "it starts before 0, or after it ends. Correct the times.")
+    _refuse(path, ~rows.score.between(0, 1), "its score is not between 0 and 1. Rescale them all.")
+
+    blank = pd.Series(np.nan, cells.index).astype("category")
+    rows["label"] = _text(cells[names["label"]], labels.spelled)
+    rows["verdict"] = _text(cells.get("verdict", blank), str.strip)
+    keys = pd.DataFrame(
+        {
+            "path": _text(cells.get(names.get("path"), blank), files.unguarded),
+            "number": _numbers(path, cells.get("recording", blank)) if is_ours else np.nan,
+        }
+    )
+    rows["recording"] = keys.groupby([*keys], sort=False, dropna=False, observed=True).ngroup()
+    firsts = rows.drop_duplicates("recording")
+    named = keys.loc[firsts.index].join(cells.loc[firsts.index].reindex(columns=_OF_A_RECORDING))
+    named = named.astype(object).assign(start_s=firsts.start_s).reset_index(drop=True)
+    if "path" not in names:
+        named = named.reindex([0]).assign(path=re.split(r"(?i)\.birdnet\.", path.name)[0])
+    has_windows = (rows.label == labels.BACKGROUND).any()
+    named["end_s"] = rows.groupby("recording").end_s.max() if has_windows else np.nan
+    rows = rows[~rows.label.isin(_NO_CALLS)].drop(columns="offset_s")
+    rows["label"] = rows.label.cat.remove_unused_categories()
+    return rows, named.assign(table=path, as_played=not is_ours)
+
+
+def _cells(path: Path) -> tuple[pd.DataFrame, dict[str, str], bool]:
+    """Returns the cells by line number, the column that has each field, and whether it is ours."""
+    source: Any = path
+    lines = sheets.peek(path)
+    if sheets.is_workbook(path):
+        with_table = (own for own in sheets.lines(path) if sheets.find_header(own, _is_header))
+        lines = next(with_table, [])
+        source = io.StringIO("".join(lines))
+    if not (header := sheets.find_header(lines, _is_header)):
+        raise UserError(
+            f"{path} has no header with a start, an end and a score. Give the CSV or Raven table "
+            "of jaxaudio predict or search, or one of BirdNET's."
+        )
+    names = _fields(path, header.names)
+    used = {*names.values(), *_OF_A_RECORDING, "recording", "verdict"}
+    if twice := [name for name in used if header.names.count(name) > 1]:
+        raise UserError(f"{path} has two columns named {twice[0]}. Rename or remove one.")
+    all_names = [name if name in used else f" {n}" for n, name in enumerate(header.names)]
+    numeric = {names.get(name) for name in _NUMBERS}
+    types = {name: "category" for name in [*all_names, _SPARE] if name not in numeric}
+    try:
+        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
+            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
+            cells = pd.read_csv(
+                source,
+                sep=header.separator,
+                names=[*all_names, _SPARE],
+                skiprows=header.lines_before + 1,
+                index_col=False,
+                dtype=types | {"time": object},
+                encoding=sheets.encoding(path, _MOST_BYTES) if source is path else None,
+                quoting=csv.QUOTE_NONE if "begin_time_s" in used else csv.QUOTE_MINIMAL,
+                skipinitialspace=True,
+                skip_blank_lines=False,
+                keep_default_na=False,
+                na_values=[""],
+            )
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
+        cause = str(error).strip()
+        raise UserError(f"{path} cannot be read ({cause}). Check its quotes.") from error
+    cells.index += header.lines_before + 2
+    _refuse(path, cells[_SPARE].notna(), "there are more cells than column names. Use quotes.")
+    return cells, names, not any("(" in cell for cell in header.written)
+
+
+def _fields(path: Path, header: list[str]) -> dict[str, str]:
+    found = {name: columns.matching(pattern, header) for name, pattern in _NUMBERS.items()}
+    found["score"].sort(key=lambda name: name not in ("score", "confidence"))
+    found["label"] = [name for name in _LABELS if name in header]
+    with_files = [name for name in columns.matching(columns.FILE, header) if name != "recording"]
+    found["path"] = sorted(with_files, key=lambda name: "path" not in name)
+    needed = ["start_s", "end_s", "label"] + ([] if ".birdnet." in path.name.lower() else ["path"])
+    if lacking := [name for name in needed if not found[name]]:
+        raise UserError(f"{path} has no column {lacking[0]}. Add it, or rename the one that it is.")
+    return {name: own[0] for name, own in found.items() if own}
+
+
+def _text(cells: pd.Series, clean: Any) -> pd.Series:
+    """Cleans each distinct text once."""
+    cleaned = pd.Categorical([clean(str(text).strip()) for text in cells.cat.categories])
+    return pd.Series(cleaned.take(cells.cat.codes.to_numpy(), allow_fill=True), cells.index)
+
+
+def _numbers(path: Path, cells: pd.Series) -> pd.Series:
+    if pd.api.types.is_numeric_dtype(cells) or cells.isna().all():
+        numbers = cells.astype(float)
+    else:
+        texts = cells.astype("string").str.strip().str.replace(",", ".")
+        numbers = pd.to_numeric(texts.str.rstrip("% "), errors="coerce").astype(float)
+        numbers = numbers.mask(texts.str.endswith("%").fillna(False), numbers / 100)
+    _refuse(path, cells.notna() & ~np.isfinite(numbers), f"{cells.name} is not a number. Fix it.")
+    return numbers
+
+
+def _refuse(path: Path, is_bad: pd.Series, problem: str) -> None:
+    if is_bad.any():
+        raise UserError(f"{path}, line {is_bad.idxmax()}: {problem}")
