@@ -18,6 +18,7 @@ from jaxaudio.errors import UserError
 
 _CONTEXT = 1.5  # Lengths of the detection, on each side of it.
 _MOST_CONTEXT_S = 3.0
+_HEADROOM = 1.1
 _LEAST_SAMPLES, _MOST_SAMPLES = 4096, 2**21  # Of the recording, in a clip.
 _COLUMNS = 700
 _LEAST_RANGE_DB, _MOST_RANGE_DB = 22.0, 55.0
@@ -53,15 +54,27 @@ class Span(NamedTuple):
         return self.start_s, self.end_s, self.low_hz, self.high_hz
 
 
-def clip(given: Span, top_hz: float) -> dict[str, Any]:
-    """Returns what the page needs to draw and play a detection, up to `top_hz` if that is known."""
+class Usual(NamedTuple):
+    """The length of a class's detections, and the top of its pictures, which may be NaN."""
+
+    seconds: float
+    top_hz: float
+
+    def in_life(self, like: Span, expansion: int) -> "Usual":
+        own = like._replace(end_s=self.seconds, high_hz=self.top_hz).in_life(expansion)
+        return Usual(own.end_s, own.high_hz)
+
+
+def clip(given: Span, usual: Usual) -> dict[str, Any]:
+    """Returns what the page needs to draw and play a detection."""
     with audio.naming(given.file), audio.opened(given.file) as sound:
         rate, began = sound.sample_rate, sound.recorder.began
         span = given.in_life(sound.recorder.expansion)
-        top_hz = given._replace(high_hz=top_hz).in_life(sound.recorder.expansion).high_hz
+        usual = usual.in_life(given, sound.recorder.expansion)
+        top_hz = np.maximum(usual.top_hz, _HEADROOM * np.nan_to_num(span.high_hz))
         top_hz = np.clip(np.nan_to_num(top_hz, nan=rate), rate / 1000, rate / 2)
         start, stop = (round(seconds * rate) for seconds in (span.start_s, span.end_s))
-        context = min(_CONTEXT * (stop - start), _MOST_CONTEXT_S * rate)
+        context = min(_CONTEXT * max(stop - start, usual.seconds * rate), _MOST_CONTEXT_S * rate)
         context = int(max(context, (_LEAST_SAMPLES - (stop - start)) / 2))
         first = max(start - context, 0)
         ((_, samples),) = sound.stretches([(first, min(stop + context, first + _MOST_SAMPLES))])

@@ -24,7 +24,7 @@ from jaxaudio.review.clips import Span
 from jaxaudio.review.stack import Stack
 from jaxaudio.storage import cache, files
 from jaxaudio.survey import sites, table
-from jaxaudio.survey.ledger import MEASURE, Ledger
+from jaxaudio.survey.ledger import MEASURE, Ledger, Verdict
 from jaxaudio.survey.recordings import Recordings
 
 MOST_REFITTED = 1500  # Of the rows without a verdict, and of those with one.
@@ -51,6 +51,14 @@ class Judgement(NamedTuple):
     bounds: Sequence[float | None] | None = None
 
 
+class _Step(NamedTuple):
+    """The rows that were judged at once, and the verdicts of all that changed with them."""
+
+    asked: list[int]
+    before: dict[int, Verdict | None]
+    after: dict[int, Verdict]
+
+
 class Desk:
     """Any thread may call it."""
 
@@ -70,7 +78,7 @@ class Desk:
         record = self._recordings.record
         self._about = record.about if record else {}
         self._guard, self._learning = threading.RLock(), threading.Lock()
-        self._steps: list[dict[int, tuple[Any, Any]]] = []  # Each row's verdict before and after.
+        self._steps: list[_Step] = []
         self._learners: dict[str, Any] = {}
         self._stack = functools.cache(self._new_stack)
         self._placed, notes = sites.place(self._recordings.facts, layout)
@@ -115,8 +123,8 @@ class Desk:
     def clip(self, row: int) -> dict[str, Any]:
         with self._guard:
             span, own = self._span(row), self.rows.loc[row]
-            top_hz = np.maximum(self._stack(own.label).top_hz, 1.1 * own.high_hz)
-        made = clips.clip(span, float(top_hz))
+            usual = self._stack(own.label).usual
+        made = clips.clip(span, usual)
         place, began = self._placed.loc[own.recording], made.pop("began")
         zone = began and began.tzinfo
         if pd.notna(place.time):
@@ -132,7 +140,7 @@ class Desk:
             rows = (own for own in stack.example(said) if self._has_audio(own[0]))
             row, is_confirmed = next(rows, (None, False))
         if label in self._examples:
-            given = clips.clip(self._examples[label], stack.top_hz)
+            given = clips.clip(self._examples[label], stack.usual)
             return given | {"began": None, "kind": "given"}
         if row is None:
             return None
@@ -143,7 +151,9 @@ class Desk:
             stack = self._stack(label)
         return stack.measured(said, wanted)
 
-    def judge(self, judgements: Sequence[Judgement], queue: str) -> dict[str, Any]:
+    def judge(
+        self, judgements: Sequence[Judgement], queue: str, least: float = 0.0
+    ) -> dict[str, Any]:
         """Puts verdicts on the disk. Returns their rows as they now are, and a `step` to undo."""
         _check_queue(queue)
         with self._changing():
@@ -153,23 +163,25 @@ class Desk:
                 if now and now.truth not in (own.was, truth):
                     raise _conflict(now.truth)
                 changes[own.row] = self._cells(own._replace(truth=truth), queue)
+            asked = [*changes]
+            drawn = [row for row in asked if changes[row]["queue"] == MEASURE]
+            changes = (self._joining_the_sample(drawn, least) if drawn else {}) | changes
             before = {row: self.ledger.verdicts.get(row) for row in changes}
             self.ledger.write(changes)
-            self._steps.append({row: (before[row], self.ledger.verdicts[row]) for row in changes})
-            return {"step": len(self._steps) - 1, "items": [*map(self._item, changes)]}
+            after = {row: self.ledger.verdicts[row] for row in changes}
+            self._steps.append(_Step(asked, before, after))
+            return {"step": len(self._steps) - 1, "items": [*map(self._item, asked)]}
 
     def undo(self, step: int) -> dict[str, Any]:
         with self._changing():
             if step not in range(len(self._steps)):
                 raise UserError("There is nothing to undo.")
-            changes = {}
-            for row, (before, after) in self._steps[step].items():
-                now = self.ledger.verdicts.get(row)
-                if now and now.truth != after.truth:
+            asked, before, after = self._steps[step]
+            for row in after:
+                if (now := self.ledger.verdicts.get(row)) and now.truth != after[row].truth:
                     raise _conflict(now.truth)
-                changes[row] = before.cells if before and "path" in before.cells else None
-            self.ledger.write(changes)
-            return {"items": [*map(self._item, changes)]}
+            self.ledger.write({row: own and own.cells for row, own in before.items()})
+            return {"items": [*map(self._item, asked)]}
 
     def items(self, rows: Iterable[int]) -> dict[str, Any]:
         with self._verdicts():
@@ -191,8 +203,7 @@ class Desk:
             spans = {row: self._span(row) for row in rows}
         with self._learning:
             if label not in self._learners:
-                seconds = float((stack.rows.end_s - stack.rows.start_s).median())
-                self._learners[label] = learner.Learner(spans[rows[0]], seconds, stack.top_hz)
+                self._learners[label] = learner.Learner(spans[rows[0]], stack.usual)
             ear = self._learners[label]
             ear.hear(spans)
             rows = [row for row in rows if row in ear.heard]
@@ -219,6 +230,17 @@ class Desk:
         with self._guard, filelock.FileLock(cache.folder("locks") / name):
             self.ledger.refresh()
             yield
+
+    def _joining_the_sample(self, judged: list[int], least: float) -> dict[int, dict[str, str]]:
+        """Returns new cells for the rows that other queues showed first."""
+        others = {row: own for row, own in self.ledger.verdicts.items() if own.queue != MEASURE}
+        stack = self._stack(self.rows.label.iat[judged[0]])
+        return {
+            row: {**(others[row].cells or self._cells(Judgement(row, others[row].truth), MEASURE))}
+            | {"queue": MEASURE}
+            for row in (stack.passed(judged, [*others], least) if others else [])
+            if self._has_audio(row)
+        }
 
     def _new_stack(self, label: str) -> Stack:
         rows = self.rows[self.rows.label == label]
@@ -300,7 +322,7 @@ class Desk:
             "verdict": answer or own.truth,
             "low_hz": "" if math.isnan(bounds[2]) else f"{bounds[2]:.0f}",
             "high_hz": "" if math.isnan(bounds[3]) else f"{bounds[3]:.0f}",
-            "queue": before.queue if before and before.queue else queue,
+            "queue": before.queue if before else queue,
             "found_label": row.label,
             "found_start_s": f"{row.start_s:.7f}",
             "found_end_s": f"{row.end_s:.7f}",

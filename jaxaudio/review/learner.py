@@ -17,7 +17,7 @@ from jaxaudio.detection import hearing, survey
 from jaxaudio.detection.hearing import Grid
 from jaxaudio.errors import UserError
 from jaxaudio.models.ear import FEATURES
-from jaxaudio.review.clips import Span
+from jaxaudio.review.clips import Span, Usual
 from jaxaudio.run import config, process
 
 _CONTEXT_STEPS, _MOST_STEPS = 6, 48
@@ -28,14 +28,13 @@ _TRUST = 0.3  # How far the verdicts may move the weights of the score and of th
 class Learner:
     """It remembers what it has heard of one class's detections, by their rows."""
 
-    def __init__(self, like: Span, seconds: float, top_hz: float) -> None:
+    def __init__(self, like: Span, usual: Usual) -> None:
         """Fits the ear's rate and hop to a detection's usual length, and to the top of its band."""
         process.set_up()
         with audio.naming(like.file), audio.opened(like.file) as sound:
-            usual = like._replace(start_s=0, end_s=seconds, high_hz=top_hz)
-            usual, rate = usual.in_life(sound.recorder.expansion), sound.sample_rate
-        rate = int(np.clip(np.nan_to_num(2 * usual.high_hz, nan=rate), rate / 500, rate))
-        seconds = usual.end_s or 1.0
+            usual, rate = usual.in_life(like, sound.recorder.expansion), sound.sample_rate
+        rate = int(np.clip(np.nan_to_num(2 * usual.top_hz, nan=rate), rate / 500, rate))
+        seconds = usual.seconds or 1.0
         ear = config.load("default").detector.ear
         self._grid = Grid(rate, survey.nearest_hop(seconds, rate), 0.0, ear)
         self._steps = min(math.ceil(seconds * rate / self._grid.step), _MOST_STEPS)

@@ -36,6 +36,13 @@ def best_of_each(chances: Float[np.ndarray, " rows"], day: Int[np.ndarray, " row
     return order[np.argsort(_turns(day[order]) * (day.max(initial=0) + 1) + day[order])]
 
 
+def turns_in(order: Order) -> Int[np.ndarray, " rows"]:
+    """Returns when each row comes up."""
+    turns = np.empty_like(order)
+    turns[order] = np.arange(len(order))
+    return turns
+
+
 def _turns(groups: Int[np.ndarray, " rows"]) -> Int[np.ndarray, " rows"]:
     """Returns how many of its own group come before each row."""
     return pd.Series(groups).groupby(groups, sort=False).cumcount().to_numpy()

@@ -66,7 +66,9 @@ def app(desk: Desk, secret: str) -> flask.Flask:
         "clip": lambda asked: desk.clip(int(asked["row"])),
         "example": lambda asked: desk.example(str(asked["label"])),
         "measured": lambda asked: desk.measured(str(asked["label"]), float(asked["precision"])),
-        "judge": lambda asked: desk.judge([*map(_judgement, asked["items"])], str(asked["queue"])),
+        "judge": lambda asked: desk.judge(
+            [*map(_judgement, asked["items"])], str(asked["queue"]), float(asked["least"])
+        ),
         "undo": lambda asked: desk.undo(int(asked["step"])),
         "refit": lambda asked: desk.refit(str(asked["label"])),
     }

@@ -9,6 +9,7 @@ import pandas as pd
 from jaxtyping import Bool, Int
 
 from jaxaudio.review import queues
+from jaxaudio.review.clips import Usual
 from jaxaudio.survey import precision
 from jaxaudio.survey.ledger import MEASURE
 
@@ -32,9 +33,12 @@ class Stack:
             stratum=precision.strata(rows.score.to_numpy()), lot=precision.lots(rows, paths)
         )
         self.chances = rows.score.to_numpy()
-        self.top_hz = float(_HEADROOM * rows.high_hz.head(_ROWS_AT_ONCE).quantile(0.9))
+        some = rows.head(_ROWS_AT_ONCE)
+        top_hz = _HEADROOM * some.high_hz.quantile(0.9)
+        self.usual = Usual(float((some.end_s - some.start_s).median()), float(top_hz))
         self._days = functools.cache(functools.partial(days, rows))
         self._order = functools.cache(self._new_order)
+        self._turns = functools.cache(lambda: queues.turns_in(self._order(MEASURE)))
 
     def learn(self, chances: pd.Series) -> None:
         """Reorders by the chances of some rows. All others come after those, by their scores."""
@@ -52,6 +56,16 @@ class Stack:
         for first in range(0, len(order), _ROWS_AT_ONCE):
             places = order[first : first + _ROWS_AT_ONCE]
             yield from self.rows.index[places[is_open[places]]].tolist()
+
+    def passed(self, judged: list[int], others: list[int], least: float) -> list[int]:
+        """Returns those rows of other queues that the sample passed on its way to the `judged`.
+
+        They must join it, or it would lack just the kind of row that the other queue prefers.
+        """
+        places, turns = self._places(pd.Index(others)), self._turns()
+        is_passed = turns[places] < turns[self._places(pd.Index(judged))].max(initial=0)
+        is_passed &= self.rows.score.to_numpy()[places] >= least
+        return self.rows.index[places[is_passed]].tolist()
 
     def example(self, verdicts: pd.DataFrame) -> Iterator[tuple[int, bool]]:
         """Yields rows that may stand for the class, best first, and whether each is confirmed."""

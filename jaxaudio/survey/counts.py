@@ -18,6 +18,7 @@ from jaxaudio.survey.recordings import Recordings
 Thresholds = Mapping[str | None, float]  # By class. None stands for all the others.
 _HOUR = pd.Timedelta(hours=1)
 _MOST_HISTORY = 5_000_000  # Rows.
+_OF_PRECISION = ["precision", "precision_low", "precision_high"]
 _LEVELS = {"by_class": [], "by_site": ["site"], "by_day": ["site", "date"]}
 
 
@@ -76,8 +77,11 @@ def survey(
     events = _events(rows, verdicts, cuts, heard, layout, classes)
     effort = _effort(heard, layout)
     levels = {name: _corrected(events, keys) for name, keys in _LEVELS.items()}
-    by_class = levels.pop("by_class").set_index("label").reindex(classes, fill_value=0)
-    by_class = by_class.assign(
+    by_class = levels.pop("by_class").set_index("label").reindex(classes)
+    unseen = by_class.detections.isna()
+    by_class.loc[unseen] = 0
+    by_class = by_class.astype(dict.fromkeys(["detections", "confirmed", "sampled"], int)).assign(
+        **by_class.reindex(columns=_OF_PRECISION).mask(unseen, axis=0),
         threshold=pd.Series(cuts, dtype=float).where(lambda own: own > 0),
         lowest_score=events[events.is_listed].groupby("label", observed=True).score.min(),
         reviewed=rows.label[verdicts.index].value_counts().reindex(classes, fill_value=0),
@@ -261,12 +265,12 @@ def _corrected(events: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
         is_listed = own.is_listed.to_numpy()
         stratum, state = (own[column].to_numpy()[is_listed] for column in ("stratum", "state"))
         counts = precision.tally(stratum, state, group.to_numpy()[is_listed], len(sums))
-        found = precision.estimate(counts, counts.sum(axis=0, keepdims=True))
-        added = np.bincount(group[~is_listed], minlength=len(sums))
+        found, added = precision.count(counts), np.bincount(group[~is_listed], minlength=len(sums))
         bounds = found[["right", "low", "high"]].rename(columns={"right": "corrected"})
-        shares = bounds.div(found.rows.where(found.rows > 0), axis=0)
-        shares.columns = ["precision", "precision_low", "precision_high"]
         parts = [sums.reset_index(), found.sampled, bounds.add(added, axis=0).round(1)]
-        tables.append(pd.concat(parts + ([] if keys else [shares]), axis=1).assign(label=name))
+        if not keys:
+            shares = precision.as_shares(precision.estimate(counts))[["precision", "low", "high"]]
+            parts.append(shares.set_axis(_OF_PRECISION, axis=1))
+        tables.append(pd.concat(parts, axis=1).assign(label=name))
     names = ["label", *keys, "detections", "confirmed", "sampled", "corrected", "low", "high"]
     return pd.concat(tables, ignore_index=True) if tables else pd.DataFrame(columns=names)

@@ -1,8 +1,10 @@
 """The file of verdicts. Rows that are not changed stay as they are, whoever wrote them."""
 
 import csv
+import dataclasses
 import io
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,7 +25,7 @@ _SAME_S = 0.006  # A spreadsheet may round times to hundredths.
 
 
 class Verdict(NamedTuple):
-    """What a detection truly is, or `background` or `unsure`, and the row that says so."""
+    """What a detection truly is, or `background` or `unsure`, and its row in the file."""
 
     truth: str
     queue: str
@@ -49,7 +51,7 @@ class Ledger:
         self.path, self._rows, self._facts = beside(found.source), found.rows, recordings.facts
         self._typed, self._spellings = _typed_into(found), _spellings(found.rows)
         self.verdicts: dict[int, Verdict] = {}
-        self._texts: dict[Any, str] = {}  # Of the file's rows, by their detection if they have one.
+        self._texts: dict[int | str, str] = {}
         self._load()
 
     def refresh(self) -> None:
@@ -61,14 +63,16 @@ class Ledger:
         """Puts these rows' cells on the disk, or takes them off, all or none."""
         texts, now = dict(self._texts), dict(self.verdicts)
         for row, cells in changes.items():
-            before = now.pop(row, None)
+            before, notes = now.pop(row, None), self._notes_on.get(row, {})
             texts.pop(row, None)
             if cells:
-                cells = {**(before.cells if before else {}), **cells}
-                texts[row] = self._line([cells.get(name, "") for name in self._names])
                 now[row] = _verdict(cells, self._spellings)
             elif row in self._typed:
                 now[row] = self._typed[row]
+            if not cells and before and notes:
+                cells = {**before.cells, "verdict": "", "queue": ""}
+            if cells:
+                texts[row] = self._line([notes.get(n) or cells.get(n, "") for n in self._names])
         files.write(self.path, "".join([self._head, *texts.values()]).encode())
         self._texts, self.verdicts, self._stamp = texts, now, _stamp(self.path)
 
@@ -88,50 +92,73 @@ class Ledger:
         return buffer.getvalue()
 
     def _load(self) -> None:
+        """If the file is refused, nothing changes here, and it is read again next time."""
         stamp = _stamp(self.path)
-        if not stamp or not stamp[0]:
-            self._separator, self._names = ",", COLUMNS
-            self._head = self._line(COLUMNS)
-            self._texts = {}
-            self.verdicts, self.notes, self._stamp = dict(self._typed), [], stamp
-            return
-        sheet = sheets.read(self.path, _is_header, ", ".join(_NEEDED))
-        table.check_names(sheet, _NEEDED)
-        cells = [
-            dict(zip(sheet.cells, map(files.unguarded, row), strict=True))
-            for row in zip(*sheet.cells.values(), strict=True)
-        ]
-        truths = verdicts.apply(sheet, sheet.cells["label"])
-        rows = _rows_of(sheet, self._rows, self._facts)
-
-        (lines,) = sheets.lines(self.path)
-        header: Any = sheets.find_header(lines, _is_header)
-        added = [name for name in COLUMNS if name not in sheet.names]
-        self._separator, self._names = header.separator, sheet.names + added
-        self._head = "".join(lines[: header.lines_before]) + self._line(header.written + added)
-        self._texts, self.verdicts, strays = {}, dict(self._typed), []
-        ends = [*sheet.lines[1:], len(lines) + 1]
-        for place, (line, end, row) in enumerate(zip(sheet.lines, ends, rows, strict=False)):
-            has_verdict = bool(cells[place]["verdict"])
-            if has_verdict and row < 0:
-                strays.append(str(line))
-            if has_verdict and row in self._texts and self.verdicts.get(row):
-                if self.verdicts[row].truth != _meant(truths[place], self._spellings):
-                    raise UserError(
-                        f"{self.path}, line {line} contradicts an earlier verdict on the same "
-                        "detection. Delete one of them."
-                    )
-                row = -1
-            is_own = row >= 0 and (has_verdict or row not in self._texts)
-            text = "".join(lines[line - 1 : end - 1]).rstrip("\n") + "\n"
-            self._texts[row if is_own else f"line {line}"] = text
-            if is_own and has_verdict:
-                self.verdicts[row] = _verdict(cells[place], self._spellings)
-        note = (
-            f"{len(strays)} verdicts in {self.path.name} are on no row of the table, so are kept "
-            f"but not used (lines {inventory.some(strays)})."
+        stored = _read(self.path, self._rows, self._facts) if stamp and stamp[0] else _Stored()
+        added = [name for name in COLUMNS if name not in map(sheets.column, stored.header)]
+        self._separator, self._names = (
+            stored.separator,
+            [*map(sheets.column, stored.header), *added],
         )
-        self.notes, self._stamp = [note] if strays else [], stamp
+        self._head = stored.title + self._line([*stored.header, *added])
+        self._texts, self._notes_on, self.notes = stored.texts, stored.notes_on, stored.notes
+        self.verdicts, self._stamp = self._typed | stored.verdicts, stamp
+
+
+@dataclasses.dataclass
+class _Stored:
+    """A file of verdicts.
+
+    Attributes:
+        texts: Of its rows, each by its detection if it has one.
+        notes_on: By detection, the filled cells in the user's own columns.
+    """
+
+    title: str = ""
+    header: Sequence[str] = ()
+    separator: str = ","
+    texts: dict[int | str, str] = dataclasses.field(default_factory=dict)
+    notes_on: dict[int, dict[str, str]] = dataclasses.field(default_factory=dict)
+    verdicts: dict[int, Verdict] = dataclasses.field(default_factory=dict)
+    notes: list[str] = dataclasses.field(default_factory=list)
+
+
+def _read(path: Path, rows: pd.DataFrame, facts: pd.DataFrame) -> _Stored:
+    sheet = sheets.read(path, _is_header, ", ".join(_NEEDED))
+    table.check_names(sheet, _NEEDED)
+    verdicts.apply(sheet, sheet.cells["label"])  # It names the line of any that is ambiguous.
+    (lines,), spellings, strays = sheets.lines(path), _spellings(rows), []
+    header: Any = sheets.find_header(lines, _is_header)
+    stored = _Stored("".join(lines[: header.lines_before]), header.written, header.separator)
+    spans = itertools.pairwise([*sheet.lines, len(lines) + 1])
+    for place, ((line, end), row) in enumerate(
+        zip(spans, _rows_of(sheet, rows, facts), strict=True)
+    ):
+        cells = {name: files.unguarded(own[place]) for name, own in sheet.cells.items()}
+        verdict = _verdict(cells, spellings) if cells["verdict"] else None
+        earlier = stored.verdicts.get(row)
+        if verdict and earlier and verdict.truth != earlier.truth:
+            raise UserError(
+                f"{path}, line {line} contradicts an earlier verdict on the same detection. Delete "
+                "one of them."
+            )
+        if verdict and row < 0:
+            strays.append(str(line))
+        if row in stored.texts and verdict and not earlier:
+            stored.texts[f"before {line}"] = stored.texts.pop(row)
+        is_own = row >= 0 and row not in stored.texts
+        text = "".join(lines[line - 1 : end - 1]).rstrip("\n") + "\n"
+        stored.texts[row if is_own else f"line {line}"] = text
+        if is_own:
+            stored.notes_on[row] = {k: v for k, v in cells.items() if v and k not in COLUMNS}
+        if is_own and verdict:
+            stored.verdicts[row] = verdict
+    if strays:
+        stored.notes.append(
+            f"{len(strays)} verdicts in {path.name} are on no row of the table, so are kept but "
+            f"not used (lines {inventory.some(strays)})."
+        )
+    return stored
 
 
 def _is_header(names: list[str]) -> bool:
@@ -163,7 +190,7 @@ def _typed_into(found: Table) -> dict[int, Verdict]:
     rows, spellings = found.rows[found.rows.verdict.notna()], _spellings(found.rows)
     try:
         return {
-            row: _verdict({"label": label, "verdict": said}, spellings)
+            row: _verdict({"label": label, "verdict": said}, spellings)._replace(cells={})
             for row, label, said in zip(rows.index, rows.label, rows.verdict, strict=True)
             if said
         }

@@ -40,19 +40,18 @@ def lots(rows: pd.DataFrame, paths: pd.Series) -> UInt64[np.ndarray, " rows"]:
 def states(rows: pd.DataFrame, verdicts: pd.DataFrame) -> Int[np.ndarray, " rows"]:
     """Says what is known of each of one class's rows, which have their `stratum` and `lot`.
 
-    A row that another queue showed first is in the sample if the sample would have come to it.
+    If all of them have verdicts, no sample is needed, and all count as one.
     """
     places = rows.index.get_indexer(verdicts.index)
     said, places = verdicts[places >= 0], places[places >= 0]
-    stratum, lot = rows.stratum.to_numpy(), rows.lot.to_numpy()
-    drawn, reached = places[said.queue == MEASURE], np.zeros(len(EDGES), np.uint64)
-    np.maximum.at(reached, stratum[drawn], lot[drawn])
-    is_drawn = lot <= reached[stratum]
-    is_right = said.truth.to_numpy() == rows.label.iloc[places].to_numpy()
-    kinds = [is_right, said.truth.to_numpy() != UNSURE]
-    found = np.where(is_drawn, LEFT_OUT, UNKNOWN)
+    is_sampled = (said.queue == MEASURE).to_numpy() | (len(said) == len(rows))
+    truths = said.truth.to_numpy()
+    kinds = [truths == rows.label.iloc[places].to_numpy(), truths != UNSURE]
+    stratum, lot, reached = rows.stratum.to_numpy(), rows.lot.to_numpy(), np.zeros(len(EDGES), "u8")
+    np.maximum.at(reached, stratum[places[is_sampled]], lot[places[is_sampled]])
+    found = np.where(lot <= reached[stratum], LEFT_OUT, UNKNOWN)
     found[places] = np.where(
-        is_drawn[places],
+        is_sampled,
         np.select(kinds, [RIGHT, WRONG], UNDECIDED),
         np.select(kinds, [KNOWN_RIGHT, KNOWN_WRONG], UNKNOWN),
     )
@@ -70,15 +69,13 @@ def tally(
     return np.bincount(cells, minlength=np.prod(shape)).reshape(shape)
 
 
-def estimate(counts: Tally, whole: Tally | None = None) -> pd.DataFrame:
+def estimate(counts: Tally) -> pd.DataFrame:
     """Returns each group's `rows`, how many were `sampled`, and how many are `right`.
 
     The 95% interval from `low` to `high` is Korn and Graubard's: Clopper and Pearson's for the
     sample's effective size. It rests only on the group's own rows. Each of its ends takes the
-    unsure rows, and the strata that have no sample, at their worst.
-
-    Args:
-        whole: The class's, which lends its shares to the strata in which a group has no sample.
+    unsure rows, and the strata that have no sample, at their worst. For `right`, such a stratum
+    has the share that it has in the other groups.
     """
     right, wrong, undecided = (counts[..., state] for state in (RIGHT, WRONG, UNDECIDED))
     rows, sampled = counts.sum(axis=2), right + wrong + undecided
@@ -89,17 +86,26 @@ def estimate(counts: Tally, whole: Tally | None = None) -> pd.DataFrame:
     high = (right + undecided).sum(axis=1) + most_of_rest + unsampled
 
     shares = _shares(counts)
-    if whole is not None:
-        shares = np.where(np.isnan(shares), _shares(whole), shares)
+    shares = np.where(np.isnan(shares), _shares(counts.sum(axis=0, keepdims=True)), shares)
     best = np.where(rows > 0, rows * shares, 0).sum(axis=1)
+    bounds = {"low": np.floor(low + 1e-9), "high": np.ceil(high - 1e-9)}
+    sizes = {"rows": rows.sum(axis=1), "sampled": sampled.sum(axis=1)}
+    return pd.DataFrame(sizes | {"right": best} | bounds)
+
+
+def count(counts: Tally) -> pd.DataFrame:
+    """Returns the `estimate`s of one class's groups, within what any verdict has made certain."""
+    found = estimate(counts)
     surely = counts[..., [RIGHT, KNOWN_RIGHT]].sum(axis=(1, 2))
-    at_most = rows.sum(axis=1) - counts[..., [WRONG, KNOWN_WRONG]].sum(axis=(1, 2))
-    best = np.where(surely == at_most, surely, best)
-    found = {"right": best, "low": np.floor(low + 1e-9), "high": np.ceil(high - 1e-9)}
-    return pd.DataFrame(
-        {"rows": rows.sum(axis=1), "sampled": sampled.sum(axis=1)}
-        | {name: np.clip(own, surely, at_most) for name, own in found.items()}
-    )
+    at_most = found.rows - counts[..., [WRONG, KNOWN_WRONG]].sum(axis=(1, 2))
+    found["right"] = found.right.mask(surely == at_most, at_most)
+    return found.assign(**found[["right", "low", "high"]].clip(surely, at_most, axis=0))
+
+
+def as_shares(found: pd.DataFrame) -> pd.DataFrame:
+    """Makes an `estimate` one of the `precision`."""
+    shares = found[["right", "low", "high"]].div(found.rows.where(found.rows > 0), axis=0)
+    return found[["rows", "sampled"]].join(shares.rename(columns={"right": "precision"}))
 
 
 def by_score(counts: Tally) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -108,9 +114,7 @@ def by_score(counts: Tally) -> tuple[pd.DataFrame, pd.DataFrame]:
     has_rows = counts[0].any(axis=1)
 
     def over(is_included: np.ndarray) -> pd.DataFrame:
-        found = estimate(counts * is_included[..., None]).set_axis(EDGES)[has_rows]
-        shares = found[["right", "low", "high"]].div(found.rows, axis=0)
-        return found[["rows", "sampled"]].join(shares.rename(columns={"right": "precision"}))
+        return as_shares(estimate(counts * is_included[..., None])).set_axis(EDGES)[has_rows]
 
     return over(index == index[:, None]), over(index >= index[:, None])
 

@@ -187,10 +187,31 @@ def test_search_ranks_the_calls_first_from_one_clip_and_hears_the_audio_only_onc
     rows = pd.read_csv(tmp_path / "a.csv")
     assert rows.score.is_monotonic_decreasing and f1(rows[:6], calls[calls.label == "down"]) == 1
     assert jaxaudio(*command, tmp_path / "a.csv") == 2
+    survey = api.survey(tmp_path / "a.csv", thresholds=float(rows.score[5:7].mean()))
+    assert survey.history[["hours", "detections"]].to_numpy().tolist() == [[SECONDS / 3600, 6]]
+    assert "count as not recorded" in survey.notes[0]
+    assert jaxaudio("survey", tmp_path / "a.csv", "--output", tmp_path / "out") == 2
 
     monkeypatch.delattr(hearing, "along")
     assert jaxaudio(*command, tmp_path / "b.csv") == 1
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "b.csv"), rows)
+
+
+def test_verdicts_train_a_detector_and_a_rejected_call_may_be_of_another_class(tmp_path):
+    """Every call was also detected as the other class, and that was rejected."""
+    calls = pd.concat(
+        record(tmp_path / f"{seed}.wav", seed, marked=None).assign(path=f"{seed}.wav")
+        for seed in range(2)
+    )
+    swapped = calls.label.map(dict(zip(SWEEPS, [*SWEEPS][::-1], strict=True)))
+    is_confirmed = np.arange(len(calls)) % 6 < 2
+    said = [calls[is_confirmed], calls.assign(label=swapped)[~is_confirmed]]
+    said = pd.concat([said[0].assign(verdict="yes"), said[1].assign(verdict="no")])
+    said.assign(score=0.5).to_csv(verdicts := tmp_path / "a.verdicts.csv", index=False)
+    options = *SMALL, "--config.train.epochs=1", "--workdir", tmp_path / "run"
+    assert jaxaudio("train", verdicts, *options) == 0
+    model, new = api.load_run(tmp_path / "run"), record(tmp_path / "new/a.wav", 5)
+    assert f1(api.predict(model, tmp_path / "new/a.wav", rows="events"), new) > 0.85
 
 
 def test_owl_calls_that_were_cut_out_are_found_in_other_recordings(real_data, tmp_path):

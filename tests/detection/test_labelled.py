@@ -66,3 +66,14 @@ def test_classes_that_each_lie_in_one_recording_are_split_in_time():
     marks = [(f, at, at + 30, f + "ab"[at % 200 > 99]) for f in "xy" for at in range(50, 950, 100)]
     own, _, rule = labelled.split(labelled.of(rows(*marks, annotated=True)), 4)
     assert "time" in rule and own.calls.groupby("label").part.nunique().min() > 1
+
+
+def test_a_reviewed_recording_is_background_but_for_the_rows_that_may_be_calls():
+    said = rows(("a", 100, 130, "owl"), ("a", 300, 330, "noise"), ("a", 500, 530, "?"))
+    stretches, marks = labelled.of(said.assign(reviewed=True, rejected=[None, "owl", None]))
+    assert stretches[["kind", "stop"]].to_numpy().tolist() == [
+        ["clip", 130],
+        ["rejected", 330],
+        ["unlabelled", 1000],
+    ]
+    assert marks.start.tolist() == [100, 500] and marks.unsure.all()

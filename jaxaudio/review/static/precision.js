@@ -24,7 +24,7 @@ export function showPrecision(found, label, wanted) {
 function advice(found, wanted) {
   const from = (score) => found.upwards.find((own) => own.score === score);
   const figures = ({ precision, low, high, rows }) =>
-    `${rows.toLocaleString()} detections, with a precision of ${precision.toFixed(2)} ` +
+    `${rows.toLocaleString()} in the table, with a precision of ${precision.toFixed(2)} ` +
     `(95% interval ${low.toFixed(2)} to ${high.toFixed(2)})`;
   const said = [];
   if (found.likely !== null) {
@@ -35,7 +35,7 @@ function advice(found, wanted) {
         : `From ${found.certain}, the whole interval reaches ${wanted}.`,
     );
   } else if (found.upwards[0].precision === null) {
-    said.push("Give verdicts in Measure to find the threshold.");
+    said.push("To find the threshold, give verdicts in Measure until each range has one.");
   } else {
     said.push(`No threshold reaches that so far. In all: ${figures(found.upwards[0])}.`);
   }

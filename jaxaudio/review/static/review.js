@@ -77,7 +77,7 @@ async function judge(chosen, truth) {
   const items = chosen.map(({ item, bounds }) => ({ row: item.row, truth, was: item.truth, bounds }));
   let saved;
   try {
-    saved = await ask("judge", { items, queue: state.queue });
+    saved = await ask("judge", { items, queue: state.queue, least: state.least });
   } catch (error) {
     if (error.status !== 409) throw new Error(`Not saved. ${error.message}`);
     update((await ask("items", { rows: items.map((item) => item.row) })).items);
@@ -230,6 +230,7 @@ document.onkeydown = (event) => {
 };
 document.onclick = ({ target }) => {
   const { key, queue } = target.closest("button")?.dataset ?? {};
+  target.closest("button")?.blur(); // Or Space would press it again.
   if (key) KEYS[key]();
   if (queue) change({ queue });
 };
