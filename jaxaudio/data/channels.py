@@ -3,7 +3,7 @@
 import numpy as np
 import scipy.fft
 from jaxtyping import Float
-from scipy import ndimage, signal
+from scipy import ndimage
 
 from jaxaudio.data.wav import Samples
 from jaxaudio.errors import UserError
@@ -65,7 +65,7 @@ def _powers(
     size = 2 ** int(np.log2(length / _MOMENTS / _LEAST_FRAMES))
     size = int(np.clip(size, _SHORTEST_FRAME, _LONGEST_FRAME))
     frames = rows[:, : length // size * size].reshape(channels, -1, size)
-    spectra = scipy.fft.rfft(frames * signal.get_window("hann", size).astype(np.float32))
+    spectra = scipy.fft.rfft(frames * np.hanning(size + 1)[:-1].astype(np.float32))
     spectra = np.concatenate([spectra, spectra.mean(axis=0, keepdims=True)])[..., _RUMBLE_BINS:]
     parts = np.array_split(np.abs(spectra) ** 2, min(_MOMENTS, frames.shape[1]), axis=1)
     powers = np.stack([part.mean(axis=1) for part in parts], axis=1)

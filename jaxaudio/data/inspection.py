@@ -80,7 +80,7 @@ def _survey(rows: list[Any]) -> dict[Any, tuple[Any, ...]]:
         with audio.opened(rows[0].file) as sound:
             # What tells equipment apart: a serial number, the name before a time, or the format.
             kind = f"{sound.decoder.channels}-channel {sound.decoder.encoding}"
-            recorder = sound.recorder.serial or recorders.prefix(rows[0].file) or kind
+            recorder = sound.recorder.serial or recorders.prefix(rows[0].file.name) or kind
             return {
                 index: (survey.sound, survey.clipped, recorder, sound.recorder.doubt, None)
                 for index, survey in dataset.survey(sound, rows).items()

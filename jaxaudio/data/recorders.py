@@ -90,10 +90,10 @@ def of_name(stem: str) -> Recorder:
     return named._replace(began=None) if re.search(_TRIGGERED, stem) else named
 
 
-def prefix(file: Path) -> str:
+def prefix(name: str) -> str:
     """Returns what stands before the time in a name, which is how recorders sign their files."""
-    time = re.search(_NAMES[0], file.stem)
-    return file.stem[: time.start()].strip("_- ") if time else ""
+    time = re.search(_NAMES[0], name)
+    return name[: time.start()].strip("_- ") if time else ""
 
 
 def _reconcile(named: datetime.datetime, inside: datetime.datetime) -> Facts:

@@ -146,7 +146,7 @@ def _own_parts(labelled: Labelled, is_free: pd.Series, count: int) -> tuple[Labe
     others = quiet[~quiet.group.isin(parts.index)]
     if others.group.nunique() >= count:
         parts = pd.concat([parts, splits.deal(others[["label", "group"]], count)])
-    stretches = stretches.assign(part=stretches.group.map(parts).where(is_free))
+    stretches = stretches.assign(part=stretches.group.map(parts))
     return Labelled(stretches, marks), count, f"{count} folds that keep recordings and groups whole"
 
 

@@ -165,7 +165,7 @@ def _events(
         label=np.array(decision.classes, object)[heard.label],
         seed=0,
     )
-    marks = scoring.as_marks(rows).assign(stretch=rows.file_digest, seed=0)
+    marks = scoring.as_marks(rows).join(rows.file_digest.rename("stretch")).assign(seed=0)
     marks = marks[marks.unsure | marks.label.isin(decision.classes)]
     heard, marks = scoring.match(
         heard, marks.drop_duplicates(["stretch", "start_s", "end_s", "label"])

@@ -23,9 +23,9 @@ from jaxaudio.review import clips, queues
 from jaxaudio.review.clips import Span
 from jaxaudio.review.stack import Stack
 from jaxaudio.storage import cache, files
-from jaxaudio.survey import sites, table
+from jaxaudio.survey import sites
 from jaxaudio.survey.ledger import MEASURE, Ledger, Verdict
-from jaxaudio.survey.recordings import Recordings
+from jaxaudio.survey.recordings import with_table
 
 MOST_REFITTED = 1500  # Of the rows without a verdict, and of those with one.
 _LEAST_OF_EACH = 2  # Right and wrong verdicts, for a refit.
@@ -69,11 +69,11 @@ class Desk:
         layout: sites.Layout = sites.Layout(),  # noqa: B008
         examples: Mapping[str, Span] | None = None,
     ) -> None:
-        found = table.read(source)
+        found, self._recordings = with_table(source, folders)
         if found.rows.empty:
             raise UserError(f"{source} has no detections. Try a lower --threshold in predict.")
         self.name, self.rows, self._layout = source.resolve().name, found.rows, layout
-        self._recordings, self._examples = Recordings(found, folders), examples or {}
+        self._examples = examples or {}
         self.ledger = Ledger(found, self._recordings)
         record = self._recordings.record
         self._about = record.about if record else {}

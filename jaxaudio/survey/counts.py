@@ -11,9 +11,9 @@ import pandas as pd
 from jaxaudio.data import inventory
 from jaxaudio.data.labels import BACKGROUND, UNSURE
 from jaxaudio.errors import UserError
-from jaxaudio.survey import precision, sites, table
+from jaxaudio.survey import precision, sites
 from jaxaudio.survey.ledger import Ledger
-from jaxaudio.survey.recordings import Recordings
+from jaxaudio.survey.recordings import Recordings, with_table
 
 Thresholds = Mapping[str | None, float]  # By class. None stands for all the others.
 _HOUR = pd.Timedelta(hours=1)
@@ -56,8 +56,7 @@ def survey(
     thresholds: Thresholds,
     wanted_precision: float | None,
 ) -> Survey:
-    found = table.read(source)
-    recordings = Recordings(found, folders)
+    found, recordings = with_table(source, folders)
     ledger = Ledger(found, recordings)
     about: dict[str, Any] = recordings.record.about if recordings.record else {}
     verdicts, rows = ledger.as_table(), found.rows

@@ -4,8 +4,6 @@ Each row has a lot, which looks random but follows from the row itself. Within a
 sampled in the order of their lots. So the sample is the same after a restart, or in a second tab.
 """
 
-from pathlib import PureWindowsPath
-
 import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int, UInt64
@@ -28,7 +26,7 @@ def strata(scores: Float[np.ndarray, " rows"]) -> Int[np.ndarray, " rows"]:
 
 def lots(rows: pd.DataFrame, paths: pd.Series) -> UInt64[np.ndarray, " rows"]:
     """Stored verdicts rest on exactly these. They stay as a table grows, or is sorted or moved."""
-    names = [PureWindowsPath(path).name for path in paths]
+    names = [path.replace("\\", "/").rpartition("/")[2] for path in paths.tolist()]
     texts = [np.array(own, object) for own in (names, rows.label.cat.categories)]
     of_name, of_label = map(pd.util.hash_array, texts)
     mixed = of_name[rows.recording] + 3 * of_label[rows.label.cat.codes]

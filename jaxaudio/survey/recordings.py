@@ -5,6 +5,7 @@ import datetime
 import functools
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -14,7 +15,7 @@ from jaxaudio import parallel, progress
 from jaxaudio.data import audio, inventory, matching, paths, recorders
 from jaxaudio.errors import UserError, raise_all
 from jaxaudio.storage import detections, files
-from jaxaudio.survey.table import Table
+from jaxaudio.survey.table import Table, read
 
 _FIELDS = ["path", "location", "glance", "content", "began", "serial", "latitude", "longitude"]
 _FIELDS += ["seconds", "expansion"]
@@ -31,10 +32,10 @@ class Recordings:
         folders: Where the user says that the recordings are.
     """
 
-    def __init__(self, table: Table, folders: Sequence[Path] = ()) -> None:
-        raise_all([f"{own} does not exist. Check --audio." for own in folders if not own.exists()])
-        self.named, self.folders = table.named, folders
-        self.record = detections.beside(table.source)
+    def __init__(
+        self, table: Table, record: detections.Record | None, folders: Sequence[Path]
+    ) -> None:
+        self.named, self.record, self.folders = table.named, record, folders
         self._home = table.source if table.source.is_dir() else table.source.parent
         heard = (
             {own.number + 1: own for own in self.record.recordings.values()} if self.record else {}
@@ -137,6 +138,14 @@ class Recordings:
                 f"recordings that were: for all of them, --audio={root}."
             )
         return []
+
+
+def with_table(source: Path, folders: Sequence[Path]) -> tuple[Table, Recordings]:
+    """Reads a table of detections, and meanwhile its record."""
+    raise_all([f"{own} does not exist. Check --audio." for own in folders if not own.exists()])
+    with ThreadPoolExecutor(1) as pool:
+        reading, record = pool.submit(read, source), detections.beside(source)
+    return reading.result(), Recordings(reading.result(), record, folders)
 
 
 def _of_record(own: detections.Recording) -> dict[str, Any]:

@@ -52,12 +52,12 @@ def place(facts: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, list[str]]
     One that is in none of the deployments has no site.
     """
     wholes = facts.location.fillna(facts.path)
-    files = [PurePosixPath(paths.printable(own).replace("\\", "/")) for own in wholes]
-    prefixes = pd.Series([recorders.prefix(Path(file.name)) for file in files], facts.index, object)
+    files = [paths.printable(own).replace("\\", "/").rpartition("/") for own in wholes.tolist()]
+    prefixes = pd.Series([recorders.prefix(name) for *_, name in files], facts.index, object)
     if prefixes.nunique() > max(len(prefixes) / 2, _FEW_RECORDERS):
         prefixes[:] = ""  # They name the recordings, and not their recorders.
     own = facts.assign(
-        folder=[str(file.parent) for file in files],
+        folder=[folder for folder, *_ in files],
         prefix=prefixes,
         recorder=facts.serial.fillna(prefixes),
     ).astype({"latitude": float, "longitude": float, "seconds": float})

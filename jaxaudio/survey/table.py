@@ -1,14 +1,14 @@
 """Reads a table of detections, ours or BirdNET's. A million rows take about a second."""
 
-import csv
 import io
 import re
-import warnings
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import pyarrow
+from pyarrow import csv
 
 from jaxaudio.data import columns, inventory, labels, sheets
 from jaxaudio.errors import UserError
@@ -26,7 +26,6 @@ _NUMBERS = {
 }
 _OF_A_RECORDING = ["time", "zone", "recorder", "latitude", "longitude"]
 _NO_CALLS = (labels.BACKGROUND, "nocall")  # Ours for an empty window, and BirdNET's for a file.
-_SPARE = " spare"  # No header has this name. Cells under it lie beyond the header's last.
 
 
 class Table(NamedTuple):
@@ -77,8 +76,9 @@ def _in_folder(folder: Path) -> list[Path]:
 def _one(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     cells, names, is_ours = _cells(path)
     # Rows that are empty go, and so do the headers of tables that were joined.
-    is_kept = cells.drop(columns=_SPARE).notna().any(axis=1)
-    cells = cells[is_kept & (_text(cells[names["label"]], sheets.column) != names["label"])]
+    is_kept = cells[[*names.values()]].notna().any(axis=1)
+    is_kept &= _text(cells[names["label"]], sheets.column) != names["label"]
+    cells = cells if is_kept.all() else cells[is_kept]
     for name in ("path", "label", "start_s", "end_s", "score"):
         if name in names:
             _refuse(path, cells[names[name]].isna(), f"it has no {names[name]}. Fill that in.")
@@ -91,7 +91,7 @@ def _one(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     _refuse(path, ~is_in_order, "it starts before 0, or after it ends. Correct the times.")
     _refuse(path, ~rows.score.between(0, 1), "its score is not between 0 and 1. Rescale them all.")
 
-    blank = pd.Series(np.nan, cells.index).astype("category")
+    blank = pd.Series(pyarrow.nulls(len(cells), "string"), cells.index, cells.dtypes.iloc[0])
     rows["label"] = _text(cells[names["label"]], labels.spelled)
     rows["verdict"] = _text(cells.get("verdict", blank), str.strip)
     keys = pd.DataFrame(
@@ -115,12 +115,10 @@ def _one(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def _cells(path: Path) -> tuple[pd.DataFrame, dict[str, str], bool]:
     """Returns the cells by line number, the column that has each field, and whether it is ours."""
-    source: Any = path
     lines = sheets.peek(path)
-    if sheets.is_workbook(path):
+    if is_workbook := sheets.is_workbook(path):
         with_table = (own for own in sheets.lines(path) if sheets.find_header(own, _is_header))
         lines = next(with_table, [])
-        source = io.StringIO("".join(lines))
     if not (header := sheets.find_header(lines, _is_header)):
         raise UserError(
             f"{path} has no header with a start, an end and a score. Give the CSV or Raven table "
@@ -130,32 +128,63 @@ def _cells(path: Path) -> tuple[pd.DataFrame, dict[str, str], bool]:
     used = {*names.values(), *_OF_A_RECORDING, "recording", "verdict"}
     if twice := [name for name in used if header.names.count(name) > 1]:
         raise UserError(f"{path} has two columns named {twice[0]}. Rename or remove one.")
-    all_names = [name if name in used else f" {n}" for n, name in enumerate(header.names)]
-    numeric = {names.get(name) for name in _NUMBERS}
-    types = {name: "category" for name in [*all_names, _SPARE] if name not in numeric}
-    try:
-        with warnings.catch_warnings(action="error", category=pd.errors.ParserWarning):
-            warnings.simplefilter("ignore", pd.errors.DtypeWarning)
-            cells = pd.read_csv(
-                source,
-                sep=header.separator,
-                names=[*all_names, _SPARE],
-                skiprows=header.lines_before + 1,
-                index_col=False,
-                dtype=types | {"time": object},
-                encoding=sheets.encoding(path, _MOST_BYTES) if source is path else None,
-                quoting=csv.QUOTE_NONE if "begin_time_s" in used else csv.QUOTE_MINIMAL,
-                skipinitialspace=True,
-                skip_blank_lines=False,
-                keep_default_na=False,
-                na_values=[""],
-            )
-    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-        cause = str(error).strip()
-        raise UserError(f"{path} cannot be read ({cause}). Check its quotes.") from error
-    cells.index += header.lines_before + 2
-    _refuse(path, cells[_SPARE].notna(), "there are more cells than column names. Use quotes.")
+    source = io.BytesIO("".join(lines).encode()) if is_workbook else path
+    encoding = "utf_8" if is_workbook else sheets.encoding(path, _MOST_BYTES)
+    cells = _parsed(path, source, encoding, header).filter(used)
     return cells, names, not any("(" in cell for cell in header.written)
+
+
+def _parsed(path: Path, source: Any, encoding: str, header: sheets.Header) -> pd.DataFrame:
+    """Returns the text under a header, by line number. An empty cell is missing."""
+    names, ragged = header.names, {}
+
+    def set_aside(row: Any) -> str:
+        ragged[row.number] = row.text
+        return "skip"
+
+    # The header is read too, since pyarrow refuses a table with no rows.
+    try:
+        cells = csv.read_csv(
+            source,
+            csv.ReadOptions(
+                use_threads=False,
+                skip_rows=header.lines_before,
+                column_names=names,
+                encoding=encoding,
+            ),
+            csv.ParseOptions(
+                delimiter=header.separator,
+                quote_char=False if "begin_time_s" in names else '"',  # Raven knows no quoting.
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
+            ),
+            csv.ConvertOptions(
+                column_types=dict.fromkeys(names, "string"),
+                include_columns=[*dict.fromkeys(names)],
+                strings_can_be_null=True,
+                null_values=["", " "],
+            ),
+        ).to_pandas(types_mapper=pd.ArrowDtype)
+    except pyarrow.ArrowInvalid as error:
+        raise UserError(f"{path} cannot be read as a table. Check its quotes.") from error
+    lines = np.arange(len(cells) + len(ragged)) + header.lines_before + 1
+    cells.index = lines[~np.isin(lines, [*ragged])]
+    others = {line: sheets.split(text, header.separator) for line, text in ragged.items()}
+    for line, row in others.items():
+        if any(row[len(names) :]) or ragged[line].count('"') % 2:
+            raise UserError(
+                f"{path}, line {line}: its cells do not fit the header. Check its quotes."
+            )
+    if others:
+        rows = [
+            {name: cell or None for name, cell in zip(names, row, strict=False)}
+            for row in others.values()
+        ]
+        cells = pd.concat(
+            [cells, pd.DataFrame(rows, [*others], cells.columns).astype(cells.dtypes)]
+        ).sort_index()
+    return cells.iloc[1:]
 
 
 def _fields(path: Path, header: list[str]) -> dict[str, str]:
@@ -172,17 +201,17 @@ def _fields(path: Path, header: list[str]) -> dict[str, str]:
 
 def _text(cells: pd.Series, clean: Any) -> pd.Series:
     """Cleans each distinct text once."""
-    cleaned = pd.Categorical([clean(str(text).strip()) for text in cells.cat.categories])
-    return pd.Series(cleaned.take(cells.cat.codes.to_numpy(), allow_fill=True), cells.index)
+    codes, texts = pd.factorize(cells)
+    cleaned = pd.Categorical([clean(text.strip()) for text in texts.tolist()])
+    return pd.Series(cleaned.take(codes, allow_fill=True), cells.index)
 
 
 def _numbers(path: Path, cells: pd.Series) -> pd.Series:
-    if pd.api.types.is_numeric_dtype(cells) or cells.isna().all():
-        numbers = cells.astype(float)
-    else:
-        texts = cells.astype("string").str.strip().str.replace(",", ".")
-        numbers = pd.to_numeric(texts.str.rstrip("% "), errors="coerce").astype(float)
-        numbers = numbers.mask(texts.str.endswith("%").fillna(False), numbers / 100)
+    try:
+        numbers = cells.astype("float64[pyarrow]").astype(float)
+    except ValueError:  # Some have a decimal comma, a space or a percent sign.
+        texts = cells.str.strip().str.replace(",", ".").str.replace(r" ?%$", "e-2", regex=True)
+        numbers = pd.to_numeric(texts.astype(object), errors="coerce").astype(float)
     _refuse(path, cells.notna() & ~np.isfinite(numbers), f"{cells.name} is not a number. Fix it.")
     return numbers
 

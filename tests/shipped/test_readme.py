@@ -2,10 +2,12 @@ import re
 import shlex
 import shutil
 import subprocess
+import webbrowser
 from pathlib import Path
 
 import pandas as pd
 import pytest
+import waitress.server
 
 from jaxaudio.predict import searching
 from tests.cli.commands import jaxaudio
@@ -31,6 +33,8 @@ def commands():
 @pytest.mark.slow
 def test_the_readmes_commands_run_in_order_as_written(tones, tmp_path, monkeypatch):
     monkeypatch.setattr(searching, "_EFFORT", searching._EFFORT.times(0.1))
+    monkeypatch.setattr(waitress.server.BaseWSGIServer, "run", lambda server: server.close())
+    monkeypatch.setattr(webbrowser, "open", lambda url: None)
     monkeypatch.chdir(tmp_path)
     shutil.copytree(tones, "my_clips")
     shutil.copytree(tones / "low", "sd_card")
@@ -39,4 +43,5 @@ def test_the_readmes_commands_run_in_order_as_written(tones, tmp_path, monkeypat
     for words in found:
         assert jaxaudio(*words, *(SMALLEST if words[0] in ("train", "study") else [])) == 0, words
     assert len(pd.read_csv("detections.csv")) == 10
+    assert pd.read_csv("survey/history.csv").detections.sum() > 0
     assert len(list(tmp_path.glob("runs/*/report.html"))) == 4

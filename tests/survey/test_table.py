@@ -80,7 +80,7 @@ def test_background_windows_are_no_detections_but_show_the_length(tmp_path):
         ("0.25", "25", "line 2: its score is not between"),
         ("3,4.25", "5,4.25", "line 3: it starts before 0, or after"),
         ("NA", "", "line 2: it has no label"),
-        ("1.5", "1,5", "line 2: there are more cells"),
+        ("1.5", "1,5", "line 2: its cells do not fit"),
         ("label", "what", "no column label"),
         ("score", "x", "no header with a start, an end and a score"),
         ("b é", '"b', "Check its quotes"),
