@@ -96,7 +96,9 @@ def compose(stage: Stage, rng: Rng, parts: tuple[int, int], style: Style = LESSO
             put(call, wave, start)
     if rejected := stage.rejected.get(parts[0]):
         draw = functools.partial(_a_call, rng, [rejected])
-        for (call, labels), wave, start in _in_turn(rng, draw, style.calls, grid.hop, speed_sd):
+        # A few of them, which may well be bad cuts of true calls, must not outweigh many calls.
+        pause = style.calls * max(sum(map(len, by_class or [])) / len(rejected), 1)
+        for (call, labels), wave, start in _in_turn(rng, draw, pause, grid.hop, speed_sd):
             put(call, wave, start)
             may_be = tuple({*range(len(stage.material.classes))} - {*labels})
             rows = material.as_calls(start, start + len(wave), call, may_be, grid)

@@ -17,8 +17,8 @@ from jaxaudio.errors import UserError, raise_all
 from jaxaudio.storage import detections, files
 from jaxaudio.survey.table import Table, read
 
-_FIELDS = ["path", "location", "glance", "content", "began", "serial", "latitude", "longitude"]
-_FIELDS += ["seconds", "expansion"]
+_OF_A_FILE = ["path", "location", "glance", "content", "seconds"]
+_FIELDS = [*_OF_A_FILE, "began", "serial", "latitude", "longitude"]
 
 
 class Recordings:
@@ -60,29 +60,27 @@ class Recordings:
             return False
 
         written = Path(path.replace("\\", "/"))
-        places = [table.parent / written, written]
+        places = [*map(_absolute, [table.parent / written, written])]
         if pd.notna(location):
             places.insert(0, Path(location))
-        elif self.folders:
-            places = []  # Nothing could tell another file of that name from the one that is meant.
+        elif self.folders:  # Nothing could tell another file of that name from the one meant.
+            places = [own for own in places if own in self.listed]
         if found := next(filter(is_it, places), None):
-            return Path(os.path.realpath(found))
+            return found
         if pd.notna(glance) and glance:
             return next(filter(is_it, self._by_name.named_by(path)), None)
         with contextlib.suppress(UserError):
-            return self._by_name.pick(table.resolve(), path)
+            return self._by_name.pick(_absolute(table), path)
         return None
 
     @functools.cached_property
-    def listed(self) -> list[Path]:
-        """The recordings in the `folders`."""
-        found = inventory.recordings(self.folders)[0] if self.folders else []
-        return [Path(os.path.realpath(file)) for file in found]
+    def listed(self) -> dict[Path, None]:
+        """The recordings in the `folders`, in order."""
+        return dict.fromkeys(file for folder in self.folders for file in _audio_in(folder))
 
     @functools.cached_property
     def _by_name(self) -> matching.Recordings:
-        near = [] if self.folders else filter(paths.is_audio, inventory.walk(self._home.resolve()))
-        return matching.Recordings([*self.listed, *near])
+        return matching.Recordings([*(self.listed if self.folders else _audio_in(self._home))])
 
     def measured(self) -> tuple[pd.DataFrame, list[str]]:
         """Returns the `facts` of all that was listened to, each with its length, and notes."""
@@ -130,7 +128,7 @@ class Recordings:
         if is_whole or not named:  # There is a row, or a table, even for a recording with no calls.
             return []
         root = Path(os.path.commonpath([file.parent for file in named]))
-        others = [f for f in inventory.walk(root) if paths.is_audio(f) and f.resolve() not in named]
+        others = [file for file in _audio_in(root) if file not in named]
         if others:
             raise UserError(
                 f"{len(others)} recordings in {root} have no row, such as {others[0].name}. Either "
@@ -146,6 +144,16 @@ def with_table(source: Path, folders: Sequence[Path]) -> tuple[Table, Recordings
     with ThreadPoolExecutor(1) as pool:
         reading, record = pool.submit(read, source), detections.beside(source)
     return reading.result(), Recordings(reading.result(), record, folders)
+
+
+def _absolute(path: Path) -> Path:
+    """Links are not followed, since a link's own name and folder say its time and site."""
+    return Path(os.path.abspath(path))  # noqa: PTH100
+
+
+def _audio_in(given: Path) -> list[Path]:
+    found = filter(paths.is_audio, inventory.walk(given)) if given.is_dir() else [given]
+    return [*map(_absolute, found)]
 
 
 def _of_record(own: detections.Recording) -> dict[str, Any]:
@@ -177,7 +185,7 @@ def _of_file(file: Path) -> dict[str, Any] | UserError:
     try:
         header = audio.header(file)
         with audio.opened(file) as sound:
-            began, serial, position, expansion, _ = sound.recorder
+            began, serial, position, *_ = sound.recorder
     except UserError as error:
         return error
     latitude, longitude = position or (None, None)
@@ -188,5 +196,4 @@ def _of_file(file: Path) -> dict[str, Any] | UserError:
         "latitude": latitude,
         "longitude": longitude,
         "seconds": header.frames / header.sample_rate,
-        "expansion": expansion,
     }

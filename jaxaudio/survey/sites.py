@@ -51,13 +51,12 @@ def place(facts: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, list[str]]
 
     One that is in none of the deployments has no site.
     """
-    wholes = facts.location.fillna(facts.path)
-    files = [paths.printable(own).replace("\\", "/").rpartition("/") for own in wholes.tolist()]
-    prefixes = pd.Series([recorders.prefix(name) for *_, name in files], facts.index, object)
+    files = [*map(_folder_and_name, facts.path.tolist(), facts.location.fillna("").tolist())]
+    prefixes = pd.Series([recorders.prefix(name) for _, name in files], facts.index, object)
     if prefixes.nunique() > max(len(prefixes) / 2, _FEW_RECORDERS):
         prefixes[:] = ""  # They name the recordings, and not their recorders.
     own = facts.assign(
-        folder=[folder for folder, *_ in files],
+        folder=[folder for folder, _ in files],
         prefix=prefixes,
         recorder=facts.serial.fillna(prefixes),
     ).astype({"latitude": float, "longitude": float, "seconds": float})
@@ -74,6 +73,15 @@ def place(facts: pd.DataFrame, layout: Layout) -> tuple[pd.DataFrame, list[str]]
         )
     note = f"Left out, as in no deployment: {len(outside)} recordings ({inventory.some(outside)})."
     return own, [note] if outside else []
+
+
+def _folder_and_name(path: str, location: str) -> tuple[str, str]:
+    """The location's folder says most, unless the path is a link to a file of another name."""
+    (folder, _, name), (whole, _, own_name) = (
+        own.replace("\\", "/").rpartition("/") for own in (path, paths.printable(location))
+    )
+    is_same = paths.folded(own_name).startswith(paths.folded(name.rpartition(".")[0] or name))
+    return (whole, own_name) if is_same else (folder, name)
 
 
 def _on_clock(own: pd.DataFrame, zone: datetime.tzinfo | None) -> pd.DataFrame:

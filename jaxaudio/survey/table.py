@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow
 from pyarrow import csv
 
-from jaxaudio.data import columns, inventory, labels, sheets
+from jaxaudio.data import columns, inventory, labels, paths, sheets
 from jaxaudio.errors import UserError
 from jaxaudio.storage import files
 
@@ -48,7 +48,10 @@ def read(source: Path) -> Table:
     """Reads one table, or a folder with a table for each recording, as BirdNET writes them."""
     if not source.exists():
         raise UserError(f"{source} does not exist. Give the table of jaxaudio predict or search.")
-    tables = [_one(path) for path in (_in_folder(source) if source.is_dir() else [source])]
+    if source.is_dir():
+        tables = [_one(path, source) for path in _in_folder(source)]
+    else:
+        tables = [_one(source, source.parent)]
     firsts = np.cumsum([0, *(len(named) for _, named in tables)])
     each = [own.assign(recording=own.recording + firsts[n]) for n, (own, _) in enumerate(tables)]
     rows = pd.concat(each, ignore_index=True).astype({"label": "category", "verdict": "category"})
@@ -59,12 +62,16 @@ def _is_header(names: list[str]) -> bool:
     return columns.have_times(names) and bool(columns.matching(columns.SCORES, names))
 
 
+def _is_of_one_recording(path: Path) -> bool:
+    return ".birdnet." in path.name.lower()
+
+
 def _in_folder(folder: Path) -> list[Path]:
     tables = filter(sheets.is_table, inventory.walk(folder))
     found = [
         path
         for path in tables
-        if ".birdnet." in path.name.lower() and sheets.find_header(sheets.peek(path), _is_header)
+        if _is_of_one_recording(path) and sheets.find_header(sheets.peek(path), _is_header)
     ]
     # BirdNET can write each recording's rows in several forms at once.
     forms = {path.name.lower().rpartition(".birdnet.")[2] for path in found}
@@ -73,7 +80,7 @@ def _in_folder(folder: Path) -> list[Path]:
     return [path for path in found if path.name.lower().endswith(min(forms))]
 
 
-def _one(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
+def _one(path: Path, root: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     cells, names, is_ours = _cells(path)
     # Rows that are empty go, and so do the headers of tables that were joined.
     is_kept = cells[[*names.values()]].notna().any(axis=1)
@@ -104,8 +111,11 @@ def _one(path: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     firsts = rows.drop_duplicates("recording")
     named = keys.loc[firsts.index].join(cells.loc[firsts.index].reindex(columns=_OF_A_RECORDING))
     named = named.astype(object).assign(start_s=firsts.start_s).reset_index(drop=True)
-    if "path" not in names:
+    if "path" not in names or (named.empty and _is_of_one_recording(path)):
         named = named.reindex([0]).assign(path=re.split(r"(?i)\.birdnet\.", path.name)[0])
+    if folder := path.parent.relative_to(root).parts:  # Sites often share their files' names.
+        is_bare = ~named.path.str.contains(r"[\\/]")
+        named.loc[is_bare, "path"] = paths.printable("/".join(folder)) + "/" + named.path[is_bare]
     has_windows = (rows.label == labels.BACKGROUND).any()
     named["end_s"] = rows.groupby("recording").end_s.max() if has_windows else np.nan
     rows = rows[~rows.label.isin(_NO_CALLS)].drop(columns="offset_s")
@@ -193,7 +203,7 @@ def _fields(path: Path, header: list[str]) -> dict[str, str]:
     found["label"] = [name for name in _LABELS if name in header]
     with_files = [name for name in columns.matching(columns.FILE, header) if name != "recording"]
     found["path"] = sorted(with_files, key=lambda name: "path" not in name)
-    needed = ["start_s", "end_s", "label"] + ([] if ".birdnet." in path.name.lower() else ["path"])
+    needed = ["start_s", "end_s", "label"] + ([] if _is_of_one_recording(path) else ["path"])
     if lacking := [name for name in needed if not found[name]]:
         raise UserError(f"{path} has no column {lacking[0]}. Add it, or rename the one that it is.")
     return {name: own[0] for name, own in found.items() if own}

@@ -109,6 +109,14 @@ def test_the_report_leads_with_events_and_evaluate_agrees_on_new_recordings(run,
     assert jaxaudio("invariance", run) == 2 and "only a detector" in capsys.readouterr().err
 
 
+def test_evaluate_counts_false_detections_when_only_a_silent_recording_is_new(run, tmp_path):
+    for name in ("0.wav", "0.txt"):
+        shutil.copy(run.parent / "data" / name, tmp_path)
+    (write_no_animals(tmp_path / "quiet") / "hiss.txt").touch()
+    found = api.evaluate(api.load_run(run), tmp_path).events.loc["(all)"]
+    assert (found.marked, found.false_per_hour) == (0, 0)
+
+
 def test_another_threshold_or_kind_of_row_does_not_hear_the_audio_again(run, tmp_path, monkeypatch):
     record(tmp_path / "a.wav", 9)
 

@@ -126,6 +126,23 @@ def test_a_site_is_a_folder_or_a_recorder(names, sites, tmp_path):
     assert own.recordings.site.tolist() == sites and own.history.detections.sum() == len(names)
 
 
+def test_birdnets_tables_of_two_sites_with_the_same_file_names_stay_apart(tmp_path):
+    header = "Start (s),End (s),Scientific name,Common name,Confidence"
+    for site, day, count in [("x", 1, 1), ("x", 2, 0), ("y", 1, 1)]:
+        name = f"{site}/2024050{day}_060000"
+        seasons.record(tmp_path / f"audio/{name}.WAV")
+        (tmp_path / "found" / site).mkdir(parents=True, exist_ok=True)
+        rows = [(0.0, 3.0, "Strix aluco", "Tawny Owl", 0.7)] * count
+        seasons.table(tmp_path / f"found/{name}.BirdNET.results.csv", rows, header)
+    Desk(tmp_path / "found", [tmp_path / "audio"]).judge([Judgement(0, "Tawny Owl")], "best")
+    assert history(api.survey(tmp_path / "found", tmp_path / "audio"), "Tawny Owl") == [
+        ["x", 1, 10, 1, 1],
+        ["x", 2, 10, 0, 0],
+        ["y", 1, 10, 1, 0],
+    ]
+    assert api.load_data(tmp_path / "found.verdicts.csv").clips.file[0].parent.name == "x"
+
+
 def test_a_recorder_in_utc_is_put_on_the_local_clock(tmp_path):
     rows = [(seasons.record(tmp_path / "x/20240101_200000Z.wav"), 1, 2, "owl", 1)]
     own = api.survey(seasons.table(tmp_path / "t.csv", rows), zone="Australia/Sydney")

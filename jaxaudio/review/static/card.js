@@ -5,9 +5,9 @@ const player = new Audio();
 player.preservesPitch = false;
 let playing = null;
 
-export function kindOf(truth, label) {
+function kindOf(truth, label) {
   if (!truth) return "";
-  return { background: "no", unsure: "unsure" }[truth] ?? (truth === label ? "yes" : "other");
+  return new Map([["background", "no"], ["unsure", "unsure"], [label, "yes"]]).get(truth) ?? "other";
 }
 
 export class Card {
