@@ -126,7 +126,9 @@ class _Stored:
 def _read(path: Path, rows: pd.DataFrame, facts: pd.DataFrame) -> _Stored:
     sheet = sheets.read(path, _is_header, ", ".join(_NEEDED))
     table.check_names(sheet, _NEEDED)
-    verdicts.apply(sheet, sheet.cells["label"])  # It names the line of any that is ambiguous.
+    sheet.cells["verdict"] = ["" if own == "NA" else own for own in sheet.cells["verdict"]]
+    table.parse(sheet, ["path", "label"])
+    verdicts.apply(sheet, sheet.cells["label"])  # These two name the line of any slip.
     (lines,), spellings, strays = sheets.lines(path), _spellings(rows), []
     header: Any = sheets.find_header(lines, _is_header)
     stored = _Stored("".join(lines[: header.lines_before]), header.written, header.separator)

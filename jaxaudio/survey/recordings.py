@@ -4,7 +4,7 @@ import contextlib
 import datetime
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -99,17 +99,14 @@ class Recordings:
             found |= dict(enumerate(self._without_rows({*found.values()}), len(facts)))
 
         rows, unread = facts.to_dict("index"), []
-        with progress.bar("Measuring the recordings", len(found)) as bar:
-            headers = parallel.each(_of_file, found.values())
-            for (row, file), own in zip(found.items(), headers, strict=True):
-                if isinstance(own, UserError) and row in rows:
-                    raise UserError(f"{file} {own}")
-                if isinstance(own, UserError):
-                    unread.append(paths.printable(file))
-                else:
-                    said = rows.get(row, {"path": paths.printable(file)})
-                    rows[row] = said | {name: v for name, v in own.items() if v is not None}
-                bar.update()
+        for (row, file), own in zip(found.items(), _of_files([*found.values()]), strict=True):
+            if isinstance(own, dict):
+                said = rows.get(row, {"path": paths.printable(file)})
+                rows[row] = said | {name: value for name, value in own.items() if value is not None}
+            elif row in rows:
+                raise UserError(f"{file} {own}")
+            else:
+                unread.append(paths.printable(file))
         if unread:
             notes.append(
                 f"These cannot be read, so count as not recorded: {inventory.some(unread)}."
@@ -179,6 +176,14 @@ def _of_table(row: Any) -> dict[str, Any]:
         "longitude": longitude,
         "seconds": row.end_s,
     }
+
+
+def _of_files(found: list[Path]) -> Iterator[dict[str, Any] | UserError]:
+    if found:
+        with progress.bar("Measuring the recordings", len(found)) as bar:
+            for own in parallel.each(_of_file, found):
+                bar.update()
+                yield own
 
 
 def _of_file(file: Path) -> dict[str, Any] | UserError:

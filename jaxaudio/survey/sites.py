@@ -8,6 +8,7 @@ import zoneinfo
 from pathlib import Path, PurePosixPath
 from typing import Any
 
+import dateutil.parser
 import pandas as pd
 
 from jaxaudio.data import inventory, labels, paths, recorders, sheets, table
@@ -16,6 +17,7 @@ from jaxaudio.errors import UserError
 # Recorders make such folders on their cards.
 _ON_A_CARD = r"(?i)data\d?|(19|20)\d\d[-_]?[01]\d[-_]?[0-3]\d"
 _COLUMNS = ("site", "folder", "recorder", "start", "end", "latitude", "longitude", "zone")
+_UNLIKE_DATES = datetime.datetime(2000, 1, 1), datetime.datetime(2001, 2, 2)
 _FEW_RECORDERS = 8
 _MOST_DEGREES = {"latitude": 90, "longitude": 180}
 
@@ -169,7 +171,7 @@ def _deployments(path: Path) -> dict[int, dict[str, Any]]:
 def _cell(name: str, text: str) -> Any:
     if not text and name == "site":
         raise ValueError("Fill it in, or remove the row.")
-    if not text:
+    if not text or (name != "site" and text.casefold() in ("na", "n/a", "nan")):
         return None
     if name == "zone":
         return _zone(text)
@@ -185,8 +187,14 @@ def _cell(name: str, text: str) -> Any:
 
 def _time(text: str, is_end: bool) -> datetime.datetime:
     """An end that is only a date includes that day."""
-    with contextlib.suppress(ValueError):
-        time = datetime.datetime.fromisoformat(text.replace("/", "-"))
+    # Days come first between dots, and after a year they come last. Otherwise either may be meant.
+    orders = [False] if text[:4].isdecimal() else [True] if text.count(".") > 1 else [False, True]
+    with contextlib.suppress(ValueError, OverflowError):
+        (time,) = {
+            dateutil.parser.parse(text, dayfirst=order, default=default)
+            for order in orders
+            for default in _UNLIKE_DATES  # So a date that lacks a part is not filled in.
+        }
         if not time.tzinfo:
             return time + datetime.timedelta(days=is_end and ":" not in text)
     raise ValueError("Write it like 2024-05-31 or 2024-05-31 18:00, so that no day is a month.")

@@ -55,6 +55,9 @@ def read(source: Path) -> Table:
     firsts = np.cumsum([0, *(len(named) for _, named in tables)])
     each = [own.assign(recording=own.recording + firsts[n]) for n, (own, _) in enumerate(tables)]
     rows = pd.concat(each, ignore_index=True).astype({"label": "category", "verdict": "category"})
+    words = pd.Series([name for name in rows.label.cat.categories if len(name) > 1], dtype=object)
+    if len(twins := words[words.str.casefold().duplicated()]):
+        raise UserError(f"{source} spells {twins.iloc[0]!r} in two letter cases. Choose one.")
     return Table(source, rows, pd.concat([named for _, named in tables], ignore_index=True))
 
 
@@ -89,6 +92,9 @@ def _one(path: Path, root: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     for name in ("path", "label", "start_s", "end_s", "score"):
         if name in names:
             _refuse(path, cells[names[name]].isna(), f"it has no {names[name]}. Fill that in.")
+    for name in {*cells} - {names.get("path"), names["label"]}:  # As R writes an empty cell.
+        if (is_missing := cells[name] == "NA").any():
+            cells[name] = cells[name].mask(is_missing.fillna(False))
     rows = pd.DataFrame(
         {name: _numbers(path, cells[names[name]]) for name in _NUMBERS if name in names}
     ).reindex(columns=[*_NUMBERS])

@@ -171,3 +171,10 @@ def test_a_version_1_recording_that_has_moved_is_known_by_its_rows(tmp_path, wri
     soundfile.write(tmp_path / "a.wav", np.tile(wave, 3), rate)
     assert jaxaudio("predict", STORED / "v1-default", tmp_path / "a.wav", "--output", table) == 0
     assert pd.read_csv(table).path.tolist()[3:] == [str(tmp_path / "a.wav")] * 3
+
+
+def test_stored_verdicts_give_the_survey_that_they_gave():
+    survey = api.survey(STORED / "v4-search/found.csv", thresholds=0.01)
+    counts = survey.by_class.set_index("label")[["detections", "confirmed", "sampled", "low"]]
+    assert counts.T.to_dict("list") == {"=<up>": [1, 1, 0, 1], "down": [11, 8, 9, 8]}
+    assert survey.history.detections.tolist() == [1, 1, 0, 4, 0, 6] and not survey.notes

@@ -89,7 +89,7 @@ def test_deployments_give_sites_positions_and_zones(found):
     deployments = found.with_name("sites.csv")
     deployments.write_text(
         "Our sites\nSite;Folder;Start;End;Lat;Long;Time zone\n"
-        "Oak;NORTH;2024-05-01;2024-05-01;51,5;-0,1;Europe/London\nAsh;north;2024-05-02;;;;\n"
+        "Oak;NORTH;1 May 2024;01.05.2024;51,5;-0,1;Europe/London\nAsh;north;2024-05-02;NA;;;\n"
     )
     own = survey(found, deployments=deployments)
     assert [row[:2] for row in history(own)] == [["Ash", 3], ["Oak", 1], ["Oak", 2]]
@@ -102,6 +102,7 @@ def test_deployments_give_sites_positions_and_zones(found):
     [
         ("a,north,01/05/2024", "line 2: start is '01/05/2024'. Write it like"),
         ("a,north,\nb,north,", "line 3: .* is at b, but also at a"),
+        ("a,north,May 2024", "Write it like"),
         ("a,east,", "No recording is in any row"),
     ],
 )

@@ -36,6 +36,7 @@ def rows_of(path):
         "My owls\n\n" + CLEAN.replace("path,start_s", "Path,Start_S"),
         CLEAN.replace("\nb", "\n,,,,\n\npath,start_s,end_s,label,score\nb"),
         CLEAN.replace("score\n", "score,notes\n"),
+        CLEAN.replace("\n", ",NA\n").replace("score,NA", "score,low_hz"),
     ],
 )
 def test_a_table_is_read_however_it_was_saved(saved, tmp_path):
@@ -79,6 +80,7 @@ def test_background_windows_are_no_detections_but_show_the_length(tmp_path):
         ("0.25", "high", "line 2: score is not a number"),
         ("0.25", "25", "line 2: its score is not between"),
         ("3,4.25", "5,4.25", "line 3: it starts before 0, or after"),
+        ("'=007", "na", "in two letter cases"),
         ("NA", "", "line 2: it has no label"),
         ("1.5", "1,5", "line 2: its cells do not fit"),
         ("label", "what", "no column label"),
