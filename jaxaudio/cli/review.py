@@ -1,43 +1,47 @@
 """`jaxaudio review`."""
 
 import argparse
+import gc
 import logging
 import threading
 import webbrowser
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
-from jaxaudio.review import server
-from jaxaudio.review.clips import Span
-from jaxaudio.review.desk import Desk
-from jaxaudio.survey import sites
+from jaxaudio.storage import detections
+from jaxaudio.survey import table
 
 
 def main(args: argparse.Namespace) -> int:
-    layout = sites.Layout(args.deployments, args.zone, args.day_starts)
-    desk = Desk(args.table, args.audio, layout, args.examples and _examples(args.examples))
-    running = server.start(desk, args.port)
+    gc.disable()  # Nearly all that is made while starting is kept, so collecting only takes time.
+    try:
+        desk, running = _start(args)
+    finally:
+        gc.enable()
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # A grid asks for many at once.
-    print(f"Review: {running.url}\nVerdicts: {desk.ledger.path}\nCtrl-C stops it.", flush=True)
-    if not args.no_browser:
-        threading.Thread(target=webbrowser.open, args=[running.url], daemon=True).start()
     running.server.run()
     print(f"\nVerdicts so far: {len(desk.ledger.verdicts)}.")
     return 0
 
 
-def _examples(data: Path) -> dict[str, Span]:
-    """Returns a clip of each class that is of its usual length."""
-    from jaxaudio.data import dataset, lookup  # Slow to import, and seldom needed here.
+def _start(args: argparse.Namespace) -> tuple[Any, Any]:
+    """Returns the desk and its server, once the user has been sent to the page."""
+    with ThreadPoolExecutor(1) as pool:
+        # A large table takes about as long to read as the rest does to import.
+        reading = pool.submit(table.read, args.table)
+        from jaxaudio.review import examples, server
+        from jaxaudio.review.desk import Desk
+        from jaxaudio.survey import recordings, sites
 
-    clips = dataset.Corpus(lookup.listings([data], loose=True)).clips
-    in_order = clips.assign(seconds=dataset.durations(clips)).sort_values("seconds")
-    middles = (own.iloc[len(own) // 2] for _, own in in_order.groupby("label"))
-    return {
-        own.label: Span(
-            own.file,
-            float(own.start / own.sample_rate),
-            float(own.stop / own.sample_rate),
-            channel=int(own.channel),
-        )
-        for own in middles
-    }
+        record = detections.beside(args.table)
+    found, layout = reading.result(), sites.Layout(args.deployments, args.zone, args.day_starts)
+    given = examples.of(args.examples) if args.examples else {}
+    desk = Desk(found, recordings.Recordings(found, record, args.audio), layout, given)
+    running = server.start(desk, args.port)
+
+    print(f"Review: {running.url}\nVerdicts: {desk.ledger.path}\nCtrl-C stops it.", flush=True)
+    if not args.no_browser:
+        threading.Thread(target=webbrowser.open, args=[running.url], daemon=True).start()
+    about = desk.about()
+    desk.upcoming(about["classes"][0]["label"], about["queue"], 1)  # Sorts while the browser opens.
+    return desk, running

@@ -1,9 +1,8 @@
 """Makes one waveform of several channels, in such a way that no sound cancels."""
 
 import numpy as np
-import scipy.fft
+import scipy  # It loads its parts when they are first used, which a mono file never does.
 from jaxtyping import Float
-from scipy import ndimage
 
 from jaxaudio.data.wav import Samples
 from jaxaudio.errors import UserError
@@ -39,7 +38,9 @@ def mono(samples: Samples, channel: int = AUTOMATIC) -> Float[np.ndarray, " samp
     if (rows == mean).all():
         return mean
     each, of_mean = _powers(rows)
-    noise = ndimage.median_filter(np.median(each, axis=1), _FLOOR_BINS, mode="nearest", axes=1)
+    noise = scipy.ndimage.median_filter(
+        np.median(each, axis=1), _FLOOR_BINS, mode="nearest", axes=1
+    )
     sounds = np.where(each > _STANDS_OUT * noise[:, None], each, 0)
     totals = each.sum(axis=(1, 2))
     if of_mean.sum() >= _LEAST_KEPT * totals.max() and (of_mean >= _LEAST_KEPT * sounds).all():

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import PIL.Image
-import scipy.fft
 import soundfile
 import soxr
 from jaxtyping import Float
@@ -106,7 +105,7 @@ def _spectrogram(wave: Float[np.ndarray, " samples"]) -> Float[np.ndarray, "bins
     # In a long clip, several frames share a column, so that no click falls between two.
     power = np.max(
         [
-            np.abs(scipy.fft.rfft(frames[middles + offset] * window, max(size, 512))) ** 2
+            np.abs(np.fft.rfft(frames[middles + offset] * window, max(size, 512))) ** 2
             for offset in range(0, hop, size // 2)
         ],
         axis=0,

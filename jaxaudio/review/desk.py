@@ -22,10 +22,10 @@ from jaxaudio.errors import UserError
 from jaxaudio.review import clips, queues
 from jaxaudio.review.clips import Span
 from jaxaudio.review.stack import Stack
-from jaxaudio.storage import cache, files
-from jaxaudio.survey import sites
+from jaxaudio.storage import cache, detections, files
+from jaxaudio.survey import sites, table
 from jaxaudio.survey.ledger import MEASURE, Ledger, Verdict
-from jaxaudio.survey.recordings import with_table
+from jaxaudio.survey.recordings import Recordings
 
 MOST_REFITTED = 1500  # Of the rows without a verdict, and of those with one.
 _LEAST_OF_EACH = 2  # Right and wrong verdicts, for a refit.
@@ -64,16 +64,17 @@ class Desk:
 
     def __init__(
         self,
-        source: Path,
-        folders: Sequence[Path] = (),
-        layout: sites.Layout = sites.Layout(),  # noqa: B008
-        examples: Mapping[str, Span] | None = None,
+        found: table.Table,
+        recordings: Recordings,
+        layout: sites.Layout,
+        examples: Mapping[str, Span],
     ) -> None:
-        found, self._recordings = with_table(source, folders)
         if found.rows.empty:
-            raise UserError(f"{source} has no detections. Try a lower --threshold in predict.")
-        self.name, self.rows, self._layout = source.resolve().name, found.rows, layout
-        self._examples = examples or {}
+            raise UserError(
+                f"{found.source} has no detections. Try a lower --threshold in predict."
+            )
+        self.name, self.rows = found.source.resolve().name, found.rows
+        self._recordings, self._layout, self._examples = recordings, layout, examples
         self.ledger = Ledger(found, self._recordings)
         record = self._recordings.record
         self._about = record.about if record else {}
@@ -85,9 +86,14 @@ class Desk:
         self._notes = notes + self.ledger.notes
         if not any(map(self._recordings.file, self.rows.recording.unique().tolist())):
             raise UserError(
-                f"None of the recordings in {source} was found, such as "
+                f"None of the recordings in {found.source} was found, such as "
                 f"{self._placed.path.iloc[0]}. Give --audio and their folder."
             )
+
+    @classmethod
+    def of(cls, source: Path, folders: Sequence[Path] = ()) -> "Desk":
+        found = table.read(source)
+        return cls(found, Recordings(found, detections.beside(source), folders), sites.Layout(), {})
 
     def about(self) -> dict[str, Any]:
         counts = self.rows.label.value_counts()

@@ -11,9 +11,10 @@ import pandas as pd
 from jaxaudio.data import inventory
 from jaxaudio.data.labels import BACKGROUND, UNSURE
 from jaxaudio.errors import UserError
-from jaxaudio.survey import precision, sites
+from jaxaudio.storage import detections
+from jaxaudio.survey import precision, sites, table
 from jaxaudio.survey.ledger import Ledger
-from jaxaudio.survey.recordings import Recordings, with_table
+from jaxaudio.survey.recordings import Recordings
 
 Thresholds = Mapping[str | None, float]  # By class. None stands for all the others.
 _HOUR = pd.Timedelta(hours=1)
@@ -56,7 +57,8 @@ def survey(
     thresholds: Thresholds,
     wanted_precision: float | None,
 ) -> Survey:
-    found, recordings = with_table(source, folders)
+    found = table.read(source)
+    recordings = Recordings(found, detections.beside(source), folders)
     ledger = Ledger(found, recordings)
     about: dict[str, Any] = recordings.record.about if recordings.record else {}
     verdicts, rows = ledger.as_table(), found.rows

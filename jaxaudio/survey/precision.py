@@ -6,8 +6,8 @@ sampled in the order of their lots. So the sample is the same after a restart, o
 
 import numpy as np
 import pandas as pd
+import scipy
 from jaxtyping import Float, Int, UInt64
-from scipy.special import betaincinv
 
 from jaxaudio.data.labels import UNSURE
 from jaxaudio.survey.ledger import MEASURE
@@ -144,5 +144,5 @@ def _least(
     overall = (weights * cautious).sum(axis=1)
     size = overall * (1 - overall) / (weights**2 * variances).sum(axis=1)
     share = np.minimum((weights * hits / sampled).sum(axis=1), 1)
-    found[has_any] = total * betaincinv(size * share, size * (1 - share) + 1, _TAIL)
+    found[has_any] = total * scipy.special.betaincinv(size * share, size * (1 - share) + 1, _TAIL)
     return found

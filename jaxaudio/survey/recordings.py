@@ -5,7 +5,6 @@ import datetime
 import functools
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -15,7 +14,7 @@ from jaxaudio import parallel, progress
 from jaxaudio.data import audio, inventory, matching, paths, recorders
 from jaxaudio.errors import UserError, raise_all
 from jaxaudio.storage import detections, files
-from jaxaudio.survey.table import Table, read
+from jaxaudio.survey.table import Table
 
 _OF_A_FILE = ["path", "location", "glance", "content", "seconds"]
 _FIELDS = [*_OF_A_FILE, "began", "serial", "latitude", "longitude"]
@@ -35,6 +34,7 @@ class Recordings:
     def __init__(
         self, table: Table, record: detections.Record | None, folders: Sequence[Path]
     ) -> None:
+        raise_all([f"{own} does not exist. Check --audio." for own in folders if not own.exists()])
         self.named, self.record, self.folders = table.named, record, folders
         self._home = table.source if table.source.is_dir() else table.source.parent
         heard = (
@@ -133,14 +133,6 @@ class Recordings:
                 f"recordings that were: for all of them, --audio={root}."
             )
         return []
-
-
-def with_table(source: Path, folders: Sequence[Path]) -> tuple[Table, Recordings]:
-    """Reads a table of detections, and meanwhile its record."""
-    raise_all([f"{own} does not exist. Check --audio." for own in folders if not own.exists()])
-    with ThreadPoolExecutor(1) as pool:
-        reading, record = pool.submit(read, source), detections.beside(source)
-    return reading.result(), Recordings(reading.result(), record, folders)
 
 
 def _absolute(path: Path) -> Path:

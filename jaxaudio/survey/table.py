@@ -88,7 +88,7 @@ def _one(path: Path, root: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     # Rows that are empty go, and so do the headers of tables that were joined.
     is_kept = cells[[*names.values()]].notna().any(axis=1)
     is_kept &= _text(cells[names["label"]], sheets.column) != names["label"]
-    cells = cells if is_kept.all() else cells[is_kept]
+    cells = cells if is_kept.all() else cells[is_kept].copy()
     for name in ("path", "label", "start_s", "end_s", "score"):
         if name in names:
             _refuse(path, cells[names[name]].isna(), f"it has no {names[name]}. Fill that in.")
@@ -104,17 +104,18 @@ def _one(path: Path, root: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
     _refuse(path, ~is_in_order, "it starts before 0, or after it ends. Correct the times.")
     _refuse(path, ~rows.score.between(0, 1), "its score is not between 0 and 1. Rescale them all.")
 
-    blank = pd.Series(pyarrow.nulls(len(cells), "string"), cells.index, cells.dtypes.iloc[0])
     rows["label"] = _text(cells[names["label"]], labels.spelled)
-    rows["verdict"] = _text(cells.get("verdict", blank), str.strip)
-    keys = pd.DataFrame(
-        {
-            "path": _text(cells.get(names.get("path"), blank), files.unguarded),
-            "number": _numbers(path, cells.get("recording", blank)) if is_ours else np.nan,
-        }
-    )
-    rows["recording"] = keys.groupby([*keys], sort=False, dropna=False, observed=True).ngroup()
-    firsts = rows.drop_duplicates("recording")
+    blank = pd.Series(np.nan, cells.index, "category")
+    rows["verdict"] = _text(cells["verdict"], str.strip) if "verdict" in cells else blank
+    keys = pd.DataFrame({"path": blank, "number": np.nan})
+    if "path" in names:
+        keys["path"] = _text(cells[names["path"]], files.unguarded)
+    codes = keys.path.cat.codes.astype(int)
+    if is_ours and "recording" in cells:
+        keys["number"] = _numbers(path, cells["recording"])
+        codes += len(keys.path.cat.categories) * keys.number.fillna(0).astype(int)
+    rows["recording"] = pd.factorize(codes)[0]
+    firsts = rows[~rows.recording.duplicated()]
     named = keys.loc[firsts.index].join(cells.loc[firsts.index].reindex(columns=_OF_A_RECORDING))
     named = named.astype(object).assign(start_s=firsts.start_s).reset_index(drop=True)
     if "path" not in names or (named.empty and _is_of_one_recording(path)):
@@ -124,8 +125,9 @@ def _one(path: Path, root: Path) -> tuple[pd.DataFrame, pd.DataFrame]:
         named.loc[is_bare, "path"] = paths.printable("/".join(folder)) + "/" + named.path[is_bare]
     has_windows = (rows.label == labels.BACKGROUND).any()
     named["end_s"] = rows.groupby("recording").end_s.max() if has_windows else np.nan
-    rows = rows[~rows.label.isin(_NO_CALLS)].drop(columns="offset_s")
-    rows["label"] = rows.label.cat.remove_unused_categories()
+    rows = rows.drop(columns="offset_s")
+    if no_calls := {*_NO_CALLS} & {*rows.label.cat.categories}:
+        rows = rows.assign(label=rows.label.cat.remove_categories(no_calls)).dropna(subset="label")
     return rows, named.assign(table=path, as_played=not is_ours)
 
 

@@ -19,7 +19,7 @@ from tests import seasons
 
 @pytest.fixture
 def desk(tmp_path):
-    return Desk(seasons.season(tmp_path))
+    return Desk.of(seasons.season(tmp_path))
 
 
 def rows(desk, queue, count=100, label="owl"):
@@ -31,7 +31,7 @@ def saved(desk):
 
 
 def again(desk):
-    return Desk(desk.ledger.path.with_name("found.csv"))
+    return Desk.of(desk.ledger.path.with_name("found.csv"))
 
 
 def truths(desk):
@@ -136,8 +136,8 @@ def test_recordings_that_have_moved_are_found_and_those_that_are_gone_are_passed
     (home := tmp_path / "tables").mkdir()
     shutil.copy(tmp_path / "found.csv", home)
     with pytest.raises(UserError, match="None of the recordings"):
-        Desk(home / "found.csv")
-    moved = Desk(home / "found.csv", [tmp_path / "cards"])
+        Desk.of(home / "found.csv")
+    moved = Desk.of(home / "found.csv", [tmp_path / "cards"])
     moved.judge([Judgement(47, "owl")], "best")
     assert api.load_data(moved.ledger.path).clips.file[0].parent.name == "south"
 

@@ -159,3 +159,12 @@ def test_another_site_can_neither_read_nor_write_even_with_the_address(found, ch
         assert page.evaluate(script, url) == ["", "", ""]
         other.shutdown()
     assert not found.with_name("found.verdicts.csv").exists()
+
+
+def test_the_users_own_example_stands_beside_its_class(found, tab, tmp_path):
+    clip = seasons.record(tmp_path / "owl.wav", 1, tones=[(0.2, 0.7, 1000)])
+    with browser.reviewing(found, "--examples", clip) as (_, url):
+        page = tab(url)
+        expect(page.locator("#example-kind")).to_have_text("yours")
+        press(page, "e")
+        page.wait_for_function("() => Math.abs(window.player.duration - 1) < 0.01")

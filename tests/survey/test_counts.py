@@ -135,7 +135,7 @@ def test_birdnets_tables_of_two_sites_with_the_same_file_names_stay_apart(tmp_pa
         (tmp_path / "found" / site).mkdir(parents=True, exist_ok=True)
         rows = [(0.0, 3.0, "Strix aluco", "Tawny Owl", 0.7)] * count
         seasons.table(tmp_path / f"found/{name}.BirdNET.results.csv", rows, header)
-    Desk(tmp_path / "found", [tmp_path / "audio"]).judge([Judgement(0, "Tawny Owl")], "best")
+    Desk.of(tmp_path / "found", [tmp_path / "audio"]).judge([Judgement(0, "Tawny Owl")], "best")
     assert history(api.survey(tmp_path / "found", tmp_path / "audio"), "Tawny Owl") == [
         ["x", 1, 10, 1, 1],
         ["x", 2, 10, 0, 0],
@@ -192,7 +192,7 @@ def test_r_reads_the_history_and_fits_an_occupancy_model(found):
 
 
 def test_a_sample_sets_the_threshold_and_corrects_the_count(tmp_path):
-    desk = Desk(found := seasons.season(tmp_path))
+    desk = Desk.of(found := seasons.season(tmp_path))
     rows = [own["row"] for own in desk.upcoming("owl", "measure", 30)["items"]]
     is_true = desk.rows.score >= 0.7
     desk.judge([Judgement(row, "owl" if is_true[row] else "background") for row in rows], "measure")
