@@ -4,11 +4,17 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float, Int, UInt64
 
+from jaxaudio.errors import UserError
 from jaxaudio.survey.ledger import MEASURE
 
 IMPROVE, PRESENCE, BEST = "improve", "presence", "best"
 NAMES = (MEASURE, IMPROVE, PRESENCE, BEST)
 Order = Int[np.ndarray, " rows"]
+
+
+def check(name: str) -> None:
+    if name not in NAMES:
+        raise UserError(f"There is no queue {name!r}. Use {', '.join(NAMES)}.")
 
 
 def sample(stratum: Int[np.ndarray, " rows"], lot: UInt64[np.ndarray, " rows"]) -> Order:

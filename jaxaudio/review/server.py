@@ -12,7 +12,8 @@ import waitress.server
 from werkzeug.exceptions import BadRequest
 
 from jaxaudio.errors import UserError
-from jaxaudio.review.desk import Conflict, Desk, Judgement
+from jaxaudio.review.desk import Conflict, Desk
+from jaxaudio.review.judgements import Judgement
 
 _HOST = "127.0.0.1"
 _MOST_ITEMS = 100

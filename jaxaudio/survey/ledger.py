@@ -19,9 +19,10 @@ from jaxaudio.survey.table import Table
 
 MEASURE = "measure"  # The queue whose verdicts are a random sample.
 _NEEDED = ("path", "start_s", "end_s", "label", "verdict")
-COLUMNS = ["path", "start_s", "end_s", "label", "score", "verdict", "low_hz", "high_hz", "queue"]
-COLUMNS += ["found_label", "found_start_s", "found_end_s", "location", "checksum"]
-_SAME_S = 0.006  # A spreadsheet may round times to hundredths.
+_OF_A_DETECTION = ["path", "start_s", "end_s", "label", "score", "verdict", "low_hz", "high_hz"]
+_AS_FOUND = ["found_label", "found_start_s", "found_end_s", "location", "checksum"]
+_COLUMNS = [*_OF_A_DETECTION, "channel", "queue", *_AS_FOUND]
+_SAME = 0.006  # A spreadsheet may round times and scores to hundredths.
 
 
 class Verdict(NamedTuple):
@@ -95,11 +96,9 @@ class Ledger:
         """If the file is refused, nothing changes here, and it is read again next time."""
         stamp = _stamp(self.path)
         stored = _read(self.path, self._rows, self._facts) if stamp and stamp[0] else _Stored()
-        added = [name for name in COLUMNS if name not in map(sheets.column, stored.header)]
-        self._separator, self._names = (
-            stored.separator,
-            [*map(sheets.column, stored.header), *added],
-        )
+        names = [*map(sheets.column, stored.header)]
+        added = [name for name in _COLUMNS if name not in names]
+        self._separator, self._names = stored.separator, names + added
         self._head = stored.title + self._line([*stored.header, *added])
         self._texts, self._notes_on, self.notes = stored.texts, stored.notes_on, stored.notes
         self.verdicts, self._stamp = self._typed | stored.verdicts, stamp
@@ -152,7 +151,7 @@ def _read(path: Path, rows: pd.DataFrame, facts: pd.DataFrame) -> _Stored:
         text = "".join(lines[line - 1 : end - 1]).rstrip("\n") + "\n"
         stored.texts[row if is_own else f"line {line}"] = text
         if is_own:
-            stored.notes_on[row] = {k: v for k, v in cells.items() if v and k not in COLUMNS}
+            stored.notes_on[row] = {k: v for k, v in cells.items() if v and k not in _COLUMNS}
         if is_own and verdict:
             stored.verdicts[row] = verdict
     if strays:
@@ -201,39 +200,50 @@ def _typed_into(found: Table) -> dict[int, Verdict]:
 
 
 def _rows_of(sheet: sheets.Sheet, rows: pd.DataFrame, facts: pd.DataFrame) -> list[int]:
-    """Returns the detection that each line is of, or -1. Its recording may have moved since."""
+    """Returns the detection that each line is of, or -1."""
 
-    def found(name: str) -> list[str]:
+    def as_found(name: str) -> list[str]:
         first = sheet.cells.get(f"found_{name}", sheet.cells[name])
         return [a or b for a, b in zip(first, sheet.cells[name], strict=True)]
 
-    as_found = sheet._replace(cells={name: found(name) for name in ("start_s", "end_s", "label")})
-    said = pd.DataFrame(table.parse(as_found, as_found.cells))
-    said = said.reindex(range(len(sheet.lines)), columns=[*as_found.cells]).reset_index(
-        names="line"
+    times = {name: as_found(name) for name in ("start_s", "end_s")}
+    lines = pd.RangeIndex(len(sheet.lines), name="line")
+    said = pd.DataFrame(table.parse(sheet._replace(cells=times), times), lines, [*times], float)
+    cells, spellings = pd.DataFrame(sheet.cells, lines, dtype=object), _spellings(rows)
+    cells = cells.reindex(columns=["path", "checksum", "score"]).fillna("").astype(str)
+    labels_meant = [_meant(name, spellings) for name in as_found("label")]
+    said = said.assign(
+        recording=_recordings_of(cells, facts),
+        label=rows.label.cat.categories.get_indexer(labels_meant),
+        score=pd.to_numeric(cells.score.str.replace(",", "."), "coerce"),
     )
-    by_path = {
-        (path, g if pd.notna(g) else ""): n for n, path, g in facts[["path", "glance"]].itertuples()
-    }
-    by_glance = {glance: n for (_, glance), n in by_path.items() if glance}
-    shared = {*facts.path[facts.path.duplicated()]}
-    only = {path: n for (path, _), n in by_path.items() if path not in shared}
-    checksums = sheet.cells.get("checksum", [""] * len(said))
-    keys = zip(map(files.unguarded, sheet.cells["path"]), checksums, strict=True)
-    said["recording"] = np.array(
-        [by_path.get(key, only.get(key[0], by_glance.get(key[1], -1))) for key in keys], int
-    )
-    spellings = _spellings(rows)
-    names = [_meant(name, spellings) for name in said.label]
-    said["label"] = rows.label.cat.categories.get_indexer(names)
     near = rows[rows.recording.isin(said.recording)].reset_index(names="row")
-    near = near.assign(label=near.label.cat.codes)[
-        ["row", "recording", "label", "start_s", "end_s"]
-    ]
-    types = {"recording": int, "label": int, "start_s": float, "end_s": float}
-    left, right = (own.astype(types).dropna().sort_values("start_s") for own in (said, near))
+    near = near.assign(label=near.label.cat.codes.astype(int)).sort_values("start_s")
     pairs = pd.merge_asof(
-        left, right, "start_s", by=["recording", "label"], tolerance=_SAME_S, direction="nearest"
-    )
-    pairs = pairs[(pairs.end_s_x - pairs.end_s_y).abs() <= _SAME_S]
-    return pairs.set_index("line").row.reindex(said.line, fill_value=-1).astype(int).tolist()
+        said.reset_index().dropna(subset="start_s").sort_values("start_s"),
+        near,
+        "start_s",
+        by=["recording", "label"],
+        tolerance=_SAME,
+        direction="nearest",
+    ).set_index("line")
+    pairs = pairs.reindex(lines)
+    # The next card may have a detection of the same name and time, but hardly of the same score.
+    is_its_audio = (cells.checksum == "") | (cells.checksum == said.recording.map(facts.glance))
+    is_same = is_its_audio | ((pairs.score_x - pairs.score_y).abs() <= _SAME)
+    is_same &= (pairs.end_s_x - pairs.end_s_y).abs() <= _SAME
+    return pairs.row.where(is_same, -1).astype(int).tolist()
+
+
+def _recordings_of(cells: pd.DataFrame, facts: pd.DataFrame) -> np.ndarray:
+    """Returns each line's recording, or -1. One that has moved is known by its checksum."""
+    keys = zip(facts.path, facts.glance.fillna(""), strict=True)
+    by_both = {key: recording for recording, key in enumerate(keys)}
+    by_glance = {glance: recording for (_, glance), recording in by_both.items() if glance}
+    alone = facts.path.drop_duplicates(keep=False)
+    by_path = dict(zip(alone, alone.index, strict=True))
+    found = [
+        by_both.get((path, checksum), by_glance.get(checksum, by_path.get(path, -1)))
+        for path, checksum in zip(map(files.unguarded, cells.path), cells.checksum, strict=True)
+    ]
+    return np.array(found, int)

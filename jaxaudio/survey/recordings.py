@@ -37,10 +37,11 @@ class Recordings:
         raise_all([f"{own} does not exist. Check --audio." for own in folders if not own.exists()])
         self.named, self.record, self.folders = table.named, record, folders
         self._home = table.source if table.source.is_dir() else table.source.parent
-        heard = (
-            {own.number + 1: own for own in self.record.recordings.values()} if self.record else {}
-        )
-        by_path = {own.path: number for number, own in heard.items()}
+        entries = record.recordings.values() if record else ()
+        heard = {own.number + 1: own for own in entries}
+        # Our Raven tables have the location in place of the path.
+        by_path = {paths.printable(own.location): number for number, own in heard.items()}
+        by_path |= {own.path: number for number, own in heard.items()}
         rows = []
         for row in table.named.itertuples():
             known = heard.pop(by_path.get(row.path, 0) if pd.isna(row.number) else row.number, None)
@@ -95,8 +96,11 @@ class Recordings:
                 f"The lengths of {len(lost)} recordings are not known, since they were not found: "
                 f"{inventory.some(lost)}. Give --audio and their folder."
             )
-        if not self.record:
-            found |= dict(enumerate(self._without_rows({*found.values()}), len(facts)))
+        if len(unknown) or not self.record:
+            # The table is not just the record's: its paths were changed, or others were added.
+            facts = facts[~facts.location.isin([*map(os.path.realpath, found.values())])]
+            named = {*found.values(), *map(Path, facts.location.dropna())}
+            found |= dict(enumerate(self._without_rows(named), len(self.facts)))
 
         rows, unread = facts.to_dict("index"), []
         for (row, file), own in zip(found.items(), _of_files([*found.values()]), strict=True):

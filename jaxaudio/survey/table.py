@@ -188,21 +188,20 @@ def _parsed(path: Path, source: Any, encoding: str, header: sheets.Header) -> pd
         raise UserError(f"{path} cannot be read as a table. Check its quotes.") from error
     lines = np.arange(len(cells) + len(ragged)) + header.lines_before + 1
     cells.index = lines[~np.isin(lines, [*ragged])]
-    others = {line: sheets.split(text, header.separator) for line, text in ragged.items()}
-    for line, row in others.items():
-        if any(row[len(names) :]) or ragged[line].count('"') % 2:
-            raise UserError(
-                f"{path}, line {line}: its cells do not fit the header. Check its quotes."
-            )
-    if others:
-        rows = [
-            {name: cell or None for name, cell in zip(names, row, strict=False)}
-            for row in others.values()
-        ]
+    if ragged:
+        others = [_fitted(path, line, text, header) for line, text in ragged.items()]
         cells = pd.concat(
-            [cells, pd.DataFrame(rows, [*others], cells.columns).astype(cells.dtypes)]
-        ).sort_index()
-    return cells.iloc[1:]
+            [cells, pd.DataFrame(others, [*ragged], cells.columns, cells.dtypes.iloc[0])]
+        )
+    return cells.sort_index().iloc[1:]
+
+
+def _fitted(path: Path, line: int, text: str, header: sheets.Header) -> dict[str, str | None]:
+    """Returns the cells of a row that ends early, or has empty ones beyond the header."""
+    row = sheets.split(text, header.separator)
+    if any(row[len(header.written) :]) or text.count('"') % 2:
+        raise UserError(f"{path}, line {line}: its cells do not fit the header. Check its quotes.")
+    return {name: cell or None for name, cell in zip(header.names, row, strict=False)}
 
 
 def _fields(path: Path, header: list[str]) -> dict[str, str]:

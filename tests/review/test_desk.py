@@ -12,7 +12,8 @@ import soundfile
 from jaxaudio import api
 from jaxaudio.errors import UserError
 from jaxaudio.review import clips, learner, server
-from jaxaudio.review.desk import Conflict, Desk, Judgement
+from jaxaudio.review.desk import Conflict, Desk
+from jaxaudio.review.judgements import Judgement
 from jaxaudio.storage import files
 from tests import seasons
 

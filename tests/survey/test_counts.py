@@ -10,7 +10,8 @@ import pytest
 
 from jaxaudio import api
 from jaxaudio.errors import UserError
-from jaxaudio.review.desk import Desk, Judgement
+from jaxaudio.review.desk import Desk
+from jaxaudio.review.judgements import Judgement
 from jaxaudio.survey import sun
 from tests import seasons
 from tests.cli.commands import digests, jaxaudio
@@ -236,3 +237,34 @@ def test_stored_tables_are_surveyed_without_their_audio(version, tmp_path):
     assert (
         pd.read_csv(tmp_path / "history.csv").detections.sum() == (rows.label != "background").sum()
     )
+
+
+@pytest.mark.parametrize("form", ["csv", "raven"])
+def test_predicts_record_gives_the_effort_and_verdicts_follow_a_card_that_is_swapped(
+    form, tmp_path
+):
+    card, found = tmp_path / "sd/20240501_060000.wav", tmp_path / "found.txt"
+    command = "predict", STORED / "v1-default", card.parent, f"--format={form}", "--output", found
+    seasons.record(card, 1, tones=[(0, 1, 3000)])
+    assert jaxaudio(*command) == 0
+    desk = Desk.of(found)
+    desk.judge([Judgement(0, desk.rows.label[0])], "best")
+    assert api.survey(found).recordings.seconds.tolist() == [1]
+
+    seasons.record(card, 2, tones=[(0, 2, 2900)])
+    with pytest.raises(UserError, match="has changed"):
+        desk.judge([Judgement(1, "background")], "best")
+    if form == "csv":
+        assert jaxaudio(*command) == 0
+        own = api.survey(found)
+        assert own.recordings.seconds.tolist() == [1, 2] and own.history.confirmed.sum() == 1
+        assert Desk.of(found).upcoming(desk.rows.label[0], "best", 99)["missing"] == 9
+
+
+def test_a_verdict_does_not_pass_to_the_next_cards_table_of_the_same_name(tmp_path):
+    row = seasons.record(tmp_path / "a.wav").name, 0, 3, "owl"
+    Desk.of(found := seasons.table(tmp_path / "t.csv", [(*row, 0.5)])).judge(
+        [Judgement(0, "owl")], "best"
+    )
+    assert api.survey(found).history.confirmed.tolist() == [1]
+    assert api.survey(seasons.table(found, [(*row, 0.8)])).history.confirmed.tolist() == [0]
