@@ -12,8 +12,12 @@ from jaxaudio.errors import UserError
 # The kinds of stretch. A clip holds its classes somewhere, and noise holds none.
 ANNOTATED, CLIP, NOISE, UNLABELLED = "annotated", "clip", "noise", "unlabelled"
 REJECTED = "rejected"  # A false detection. It is not of one class, but may be of another.
+# A kind of call: a confirmed event, whose bounds are its own as a mark's are. A confirmed window
+# is a clip, since its call may lie anywhere in it.
+EVENT = "event"
 _OF_A_FILE = ["path", "file", "file_digest", "origin", "sample_rate", "frames"]
-_OF_A_STRETCH = [*_OF_A_FILE, "channel", "group", "fold", "split", REJECTED]
+_OF_A_STRETCH = [*_OF_A_FILE, "channel", "group", "fold", "split", REJECTED, "is_event"]
+_MOST_ALIKE = 0.7
 _MARK = ["stretch", "start", "stop", "sounds", "unsure"]
 
 
@@ -34,6 +38,7 @@ class Labelled(NamedTuple):
     def calls(self) -> pd.DataFrame:
         """The sure marks and the clips, a row for each `label`, with their stretch's columns."""
         clips = self.stretches[self.stretches.kind == CLIP].reset_index(names="stretch")
+        clips["kind"] = clips.kind.mask(clips.is_event.eq(True), EVENT)
         around = self.stretches.drop(columns=["start", "stop", "sounds"])
         marks = self.marks[~self.marks.unsure].join(around, on="stretch")
         both = pd.concat([own for own in (marks, clips) if len(own)] or [clips], ignore_index=True)
@@ -59,7 +64,7 @@ def of(rows: pd.DataFrame, unlabelled: pd.DataFrame | None = None) -> Labelled:
     has_sounds = clips.sounds.map(len) > 0
     is_rejected = clips.reindex(columns=[REJECTED])[REJECTED].notna()
     kinds = np.select([has_sounds, is_rejected], [CLIP, REJECTED], NOISE)
-    stretches = clips.assign(kind=kinds).to_dict("records")
+    stretches = clips.assign(kind=kinds, is_event=_are_events(clips)).to_dict("records")
     marks = []
     for _, own in rows[is_annotated].groupby("file_digest", sort=False):
         sure = own[~own.unsure]
@@ -86,7 +91,15 @@ def of(rows: pd.DataFrame, unlabelled: pd.DataFrame | None = None) -> Labelled:
         stretches += [row | {"kind": UNLABELLED, "sounds": ()} for row in others.to_dict("records")]
     table = pd.DataFrame(stretches).filter([*_OF_A_STRETCH, "start", "stop", "kind", "sounds"])
     types = {"stretch": int, "start": int, "stop": int, "unsure": bool}
+    table["is_event"] = table.get("is_event", False)
     return Labelled(table, pd.DataFrame(marks, columns=_MARK).astype(types))
+
+
+def _are_events(clips: pd.DataFrame) -> pd.Series:
+    """Reviewed rows are events, unless most are equally long."""
+    is_reviewed = dataset.is_reviewed(clips)
+    milliseconds = (1000 * dataset.durations(clips[is_reviewed])).round()
+    return is_reviewed & (milliseconds.value_counts(normalize=True).max() <= _MOST_ALIKE)
 
 
 def split(labelled: Labelled, count: int) -> tuple[Labelled, list[Fold], str]:

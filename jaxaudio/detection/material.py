@@ -12,7 +12,7 @@ from jaxaudio import parallel
 from jaxaudio.detection import cleaning, head, survey
 from jaxaudio.detection.cleaning import Analysis, Call, Spectrum
 from jaxaudio.detection.hearing import FRAMES_PER_PLACE, Grid, Wave
-from jaxaudio.detection.labelled import CLIP, REJECTED, Labelled
+from jaxaudio.detection.labelled import CLIP, EVENT, REJECTED, Labelled
 from jaxaudio.errors import UserError
 
 SCENE_FRAMES = 512
@@ -152,7 +152,7 @@ def _rejected(
 ) -> list[Taken]:
     """Takes false detections out of their noise, just as the calls that they were taken for."""
     own = stretches[stretches.kind == REJECTED].reset_index(names="stretch")
-    own = own.assign(label=own.get(REJECTED), kind=CLIP)
+    own = own.assign(label=own.get(REJECTED), kind=np.where(own.is_event.eq(True), EVENT, CLIP))
     own = _sample(own[own.label.isin(classes)], _most_calls(grid))
     found = []
     for row, (analysis, *span) in zip(

@@ -23,6 +23,7 @@ _HEADROOM = 1.3  # From the top of the calls to half the rate.
 _EXAMPLES = 16  # Of a class.
 _MOST_FRAMES = 512  # Of an example.
 _TIGHT_SHARE = 0.45  # Of a clip that its call fills.
+_CLEAREST = 0.75  # This quantile of that share counts, since only a part of a faint call is heard.
 _TIGHT_FRAMES = 64
 
 
@@ -111,7 +112,10 @@ def _of_class(calls: pd.DataFrame, grid: Grid) -> tuple[float, float, bool]:
     spans = [cleaning.active(clip, band, cleaning.PAUSE_FRAMES * grid.hop) for clip in clips]
     lengths = np.array([len(clip.wave) for clip in clips])
     shares = [own[-1][1] - own[0][0] for own in spans] / lengths
-    is_tight = np.median(shares) >= _TIGHT_SHARE and np.median(lengths) <= _TIGHT_FRAMES * grid.hop
+    is_tight = (
+        np.quantile(shares, _CLEAREST) >= _TIGHT_SHARE
+        and np.median(lengths) <= _TIGHT_FRAMES * grid.hop
+    )
     longest = [max(stop - start for start, stop in own) for own in spans]
     # Short calls in loose clips often come in a rhythm, which too fine a hop would not see.
     heard_s = max(np.median(longest), CALL_FRAMES / 2 * grid.hop) / grid.sample_rate

@@ -77,3 +77,9 @@ def test_a_reviewed_recording_is_background_but_for_the_rows_that_may_be_calls()
         ["unlabelled", 1000],
     ]
     assert marks.start.tolist() == [100, 500] and marks.unsure.all()
+
+
+@pytest.mark.parametrize("lengths,kind", [([30, 32, 41, 30], "event"), ([30, 30, 30, 9], "clip")])
+def test_confirmed_events_keep_their_bounds_and_windows_are_searched_for_calls(lengths, kind):
+    said = rows(*[("a", 100 * n, 100 * n + own, "owl") for n, own in enumerate(lengths)])
+    assert {*labelled.of(said.assign(reviewed=True, rejected=None)).calls.kind} == {kind}
