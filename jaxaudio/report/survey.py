@@ -77,13 +77,17 @@ def methods(survey: Survey) -> str:
         else f"{np.floor(100 * row.lowest_score) / 100:g} for {row.label}"
         for row in shown.itertuples()
     ]
-    said.append(f"Automatic {survey.unit} were summarised with jaxaudio {version}.")
+    said.append(f"Automatic detections were summarised with jaxaudio {version}.")
+    if survey.are_windows:
+        said.append(
+            "Each is a window of fixed length, which may hold several calls or part of one."
+        )
     if least:
         said.append(f"Those that were counted had scores of at least {', '.join(least)}.")
     if not classes.reviewed.sum():
         return " ".join([*said, "None was reviewed, so the counts include false detections."])
     said.append(
-        f"Of all {survey.unit}, {classes.reviewed.sum():,} were reviewed. Rejected ones were "
+        f"Of all detections, {classes.reviewed.sum():,} were reviewed. Rejected ones were "
         "removed, and confirmed ones were counted whatever their score."
     )
     measured = shown[shown.sampled > 0].dropna(subset="precision")
@@ -94,6 +98,10 @@ def methods(survey: Survey) -> str:
         f"({row.low:,.0f} to {row.high:,.0f})."
         for row in measured.itertuples()
     ]
+    if survey.wanted_precision:
+        said.append(
+            f"Thresholds were chosen on it, for a precision of {survey.wanted_precision:g}."
+        )
     if len(measured):
         said.append("Intervals are Clopper-Pearson intervals for the effective sample size.")
     return " ".join([*said, "Counts were not corrected for calls that the detector missed."])

@@ -33,7 +33,8 @@ class Survey:
             have no row where nothing was detected.
         hourly: Each class's `detections` by the `hour` of the clock, and the `hours` recorded then.
         doubtful: The `site`, `date` and `label` of each day whose best detection awaits a verdict.
-        unit: What a row of the table is, as a plural noun.
+        wanted_precision: That the thresholds were chosen for, if they were.
+        are_windows: Whether the rows are known to be windows, and not events.
     """
 
     name: str
@@ -46,7 +47,8 @@ class Survey:
     doubtful: pd.DataFrame
     recordings: pd.DataFrame
     layout: sites.Layout
-    unit: str
+    wanted_precision: float | None
+    are_windows: bool
     notes: list[str]
 
 
@@ -101,7 +103,8 @@ def survey(
         doubtful=_doubtful(events),
         recordings=heard,
         layout=layout,
-        unit="events" if about.get("rows") == "events" or "search" in about else "detections",
+        wanted_precision=wanted_precision,
+        are_windows=about.get("rows") in ("windows", "detections"),
         notes=notes + ledger.notes,
         **levels,
     )
