@@ -80,6 +80,7 @@ def write_search(output: Path, found: searching.Found, channel: int | None) -> N
     with claims.lock(parts):
         check_for_search(output)
         about = {"search": True, "classes": found.classes, "channel": channel}
+        about["most_rows"] = searching.MOST_ROWS
         skipped = {own.path: own.problem for own in found.skipped}
         detections.write_whole(parts, about, found.recordings, skipped)
         files.write(output, formats.as_csv(found.rows, header=True).encode())

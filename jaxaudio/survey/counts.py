@@ -1,6 +1,7 @@
 """Effort and detections by site, day, hour and class, once thresholds and verdicts have applied."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -72,11 +73,10 @@ def survey(
     rows = rows.assign(stratum=precision.strata(rows.score.to_numpy()))
     rows["lot"] = precision.lots(rows, recordings.facts.path)
     by_score, cuts, rows["state"] = _measure(rows, verdicts, thresholds, wanted_precision)
-    if "search" in about and (open_ended := [name for name in cuts if not cuts[name]]):
-        raise UserError(
-            f"{source} is a search, which lists the faintest likeness too, and {open_ended[0]} has "
-            "no threshold. Give --threshold, or review a sample and give --precision."
-        )
+    if "search" in about:
+        is_given = wanted_precision is not None or None in thresholds
+        given = {name: cut for name, cut in cuts.items() if is_given or name in thresholds}
+        _check_search(source, rows, given, about.get("most_rows", math.inf))
     events = _events(rows, verdicts, cuts, heard, layout, classes)
     effort = _effort(heard, layout)
     levels = {name: _corrected(events, keys) for name, keys in _LEVELS.items()}
@@ -120,6 +120,21 @@ def _check(classes: list[str], thresholds: Thresholds, wanted: float | None) -> 
         raise UserError(f"--precision is {wanted}. Set it above 0, and at most to 1.")
     if wanted is not None and None in thresholds:
         raise UserError("--threshold and --precision each set all thresholds. Give only one.")
+
+
+def _check_search(source: Path, rows: pd.DataFrame, cuts: Mapping[str, float], most: float) -> None:
+    """A search lists even faint likenesses, but only so many of each class."""
+    for name, scores in rows.groupby("label", observed=True).score:
+        if name not in cuts:
+            raise UserError(
+                f"{source} is a search, which lists the faintest likeness too, and {name} has no "
+                "threshold. Give --threshold, or review a sample and give --precision."
+            )
+        if len(scores) >= most and cuts[name] < scores.min():
+            raise UserError(
+                f"{source} has only the best {most} events of {name}, down to {scores.min():g}. "
+                "Give a higher --threshold, or train a detector and use predict."
+            )
 
 
 def _heard(recordings: Recordings, layout: sites.Layout) -> tuple[pd.DataFrame, list[str]]:
@@ -184,16 +199,17 @@ def _events(
     rows = rows.assign(label=rows.label.cat.set_categories(classes))
     least = np.array([cuts.get(name, 0.0) for name in classes])[rows.label.cat.codes]
     listed = rows[rows.score >= least].assign(is_listed=True)
-    said = verdicts.truth.reindex(listed.index)
-    listed["is_reviewed"] = said.notna()
     listed["is_confirmed"] = listed.state.isin([precision.RIGHT, precision.KNOWN_RIGHT])
     listed["is_counted"] = ~listed.state.isin([precision.WRONG, precision.KNOWN_WRONG])
 
     true = verdicts.truth[verdicts.truth.isin(classes) & verdicts.index.isin(rows.index)]
     true = true.drop(listed.index[listed.is_confirmed])
     more = rows.loc[true.index].assign(label=pd.Categorical(true, classes), state=precision.UNKNOWN)
-    more = more[~_are_listed_already(more, listed[listed.is_counted])]
-    more = more.assign(is_listed=False, is_reviewed=True, is_confirmed=True, is_counted=True)
+    # One call may be detected as two classes. If the wrong one is relabelled, it is still one call.
+    twins = _twins(more, listed[listed.is_counted])
+    listed.loc[twins, "is_confirmed"] = True
+    more = more.drop(twins.index)
+    more = more.assign(is_listed=False, is_confirmed=True, is_counted=True)
     events = pd.concat([listed, more], ignore_index=True)
     places = heard.index.get_indexer(events.recording)
     times = heard.time.to_numpy()[places] + pd.to_timedelta(events.start_s, "s")
@@ -201,15 +217,14 @@ def _events(
     return events.assign(site=sites_of, date=layout.dates(times), hour=times.dt.hour)
 
 
-def _are_listed_already(more: pd.DataFrame, listed: pd.DataFrame) -> np.ndarray:
-    """One call may be detected as two classes. If the wrong one is relabelled, it is still one."""
+def _twins(more: pd.DataFrame, listed: pd.DataFrame) -> pd.Series:
+    """Returns, by each row that has one, a listed row of its class that holds its middle."""
     keys = ["recording", "label"]
     near = listed[listed.recording.isin(more.recording)][[*keys, "start_s", "end_s"]]
-    pairs = more.reset_index(names="row").merge(near, on=keys, suffixes=("", "_other"))
-    middles = (pairs.start_s + pairs.end_s) / 2
-    return more.index.isin(
-        pairs.row[(pairs.start_s_other < middles) & (middles < pairs.end_s_other)]
-    )
+    middles = more[keys].assign(middle_s=(more.start_s + more.end_s) / 2)
+    pairs = middles.reset_index(names="row").merge(near.reset_index(names="twin"), on=keys)
+    pairs = pairs[pairs.middle_s.between(pairs.start_s, pairs.end_s, "neither")]
+    return pairs.groupby("row").twin.first()
 
 
 def _effort(heard: pd.DataFrame, layout: sites.Layout) -> pd.DataFrame:

@@ -112,7 +112,10 @@ def test_the_report_leads_with_events_and_evaluate_agrees_on_new_recordings(run,
 def test_evaluate_counts_false_detections_when_only_a_silent_recording_is_new(run, tmp_path):
     for name in ("0.wav", "0.txt"):
         shutil.copy(run.parent / "data" / name, tmp_path)
-    (write_no_animals(tmp_path / "quiet") / "hiss.txt").touch()
+    soundfile.write(
+        tmp_path / "hiss.wav", np.random.default_rng(77).normal(0, 0.1, 20 * RATE), RATE
+    )
+    (tmp_path / "hiss.txt").touch()
     found = api.evaluate(api.load_run(run), tmp_path).events.loc["(all)"]
     assert (found.marked, found.false_per_hour) == (0, 0)
 
@@ -201,8 +204,11 @@ def test_search_ranks_the_calls_first_from_one_clip_and_hears_the_audio_only_onc
     assert jaxaudio("survey", tmp_path / "a.csv", "--output", tmp_path / "out") == 2
 
     monkeypatch.delattr(hearing, "along")
+    monkeypatch.setattr(searching, "MOST_ROWS", 3)
     assert jaxaudio(*command, tmp_path / "b.csv") == 1
-    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "b.csv"), rows)
+    pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "b.csv"), rows[:3])
+    survey = "survey", tmp_path / "b.csv", "--threshold=0", "--output", tmp_path / "out"
+    assert jaxaudio(*survey) == 2 and "only the best 3 events" in capsys.readouterr().err
 
 
 def test_verdicts_train_a_detector_and_a_rejected_call_may_be_of_another_class(tmp_path):

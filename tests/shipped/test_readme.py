@@ -14,7 +14,7 @@ from tests.cli.commands import jaxaudio
 
 ROOT = Path(__file__).parents[2]
 SMALLEST = ["--config.num_seeds=1", "--config.data.num_folds=2", "--config.train.epochs=1"]
-SMALLEST += ["--config.detector.scenes=32", "--config.detector.updates=20"]
+SMALLEST += ["--config.detector.ear="]  # test_recipes.py trains `default` with its detector.
 
 
 def commands():
@@ -31,7 +31,7 @@ def commands():
 
 
 @pytest.mark.slow
-def test_the_readmes_commands_run_in_order_as_written(tones, tmp_path, monkeypatch):
+def test_the_readmes_commands_run_in_order_as_written(tones, few_cells, tmp_path, monkeypatch):
     monkeypatch.setattr(searching, "_EFFORT", searching._EFFORT.times(0.1))
     monkeypatch.setattr(waitress.server.BaseWSGIServer, "run", lambda server: server.close())
     monkeypatch.setattr(webbrowser, "open", lambda url: None)

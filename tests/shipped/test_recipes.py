@@ -1,3 +1,4 @@
+import os
 import pkgutil
 
 import numpy as np
@@ -15,8 +16,8 @@ RECIPES = {found.name: config.load(found.name) for found in pkgutil.iter_modules
 AUTOENCODERS = [name for name, recipe in RECIPES.items() if recipe.model.name == "complex"]
 SMALLEST = ["--config.num_seeds=1", "--config.train.epochs=1"]
 SMALLEST += ["--config.detector.scenes=32", "--config.detector.updates=20"]
-# Their front ends and models go through the other commands in `default`, `thesis_raw` or `birdnet`.
-ALIKE = ("scratch", "dilated", "attention", "recurrent", "residual", "pretrained")
+# One of each kind goes through the other commands too. `tests/cli` has a detector do so.
+THOROUGH = ("thesis_raw", "scratch", "quick", "birdnet")
 pytestmark = pytest.mark.slow
 
 
@@ -49,7 +50,7 @@ def test_every_classifier_goes_through_every_command(name, tones, marked, hub, t
     assert jaxaudio("report", run) == 0
     assert jaxaudio("predict", run, recording, "--output", tmp_path / "a.csv") == 0
     assert pd.read_csv(tmp_path / "a.csv").score.between(0, 1).all()
-    if name in ALIKE:
+    if name not in THOROUGH and not os.environ.get("JAXAUDIO_ALL_CELLS"):
         return
     assert jaxaudio("evaluate", run, data) == 0
     assert jaxaudio("saliency", run, recording, "--output", tmp_path / "a.html") == 0

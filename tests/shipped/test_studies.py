@@ -1,12 +1,10 @@
-import dataclasses
-import os
 import shutil
 
 import pandas as pd
 import pytest
 
 from jaxaudio.run import config
-from jaxaudio.studies import catalogue, cells
+from jaxaudio.studies import catalogue
 from tests.cli.commands import jaxaudio
 
 SMALLEST = {"num_seeds": 1, "data.num_folds": 2, "train.epochs": 1, "model.depth": 3}
@@ -22,24 +20,6 @@ def workdir(shared):
     """One folder for all, so that they share their cells. Its page would redraw every study."""
     shutil.rmtree(shared / "studies", ignore_errors=True)
     return shared
-
-
-@pytest.fixture
-def few_cells(monkeypatch):
-    """Each cell takes seconds to compile. So all are built and checked, but only two train."""
-    plan_whole = catalogue.plan
-
-    def plan(*args, **options):
-        whole = plan_whole(*args, **options)
-        every = whole.study.cells
-        kept = sorted({0, len(every) - 1})
-        for place in {*range(len(every))} - {*kept}:
-            cells.prepare(whole, every[place])
-        study = dataclasses.replace(whole.study, cells=[every[place] for place in kept])
-        return dataclasses.replace(whole, study=study)
-
-    if not os.environ.get("JAXAUDIO_ALL_CELLS"):
-        monkeypatch.setattr(catalogue, "plan", plan)
 
 
 @pytest.mark.slow

@@ -268,3 +268,14 @@ def test_a_verdict_does_not_pass_to_the_next_cards_table_of_the_same_name(tmp_pa
     )
     assert api.survey(found).history.confirmed.tolist() == [1]
     assert api.survey(seasons.table(found, [(*row, 0.8)])).history.confirmed.tolist() == [0]
+
+
+def test_a_call_that_is_relabelled_as_a_class_that_found_it_too_counts_once(tmp_path):
+    name = seasons.record(tmp_path / "a.wav").name
+    found = seasons.table(
+        tmp_path / "t.csv", [(name, 1, 2, "frog", 0.5), (name, 1.1, 2, "owl", 0.5)]
+    )
+    Desk.of(found).judge([Judgement(0, "owl")], "best")
+    assert (
+        api.survey(found).history[["detections", "confirmed"]].T.to_numpy().tolist() == [[0, 1]] * 2
+    )
