@@ -157,7 +157,7 @@ def _events(
     """Returns the events' scores by class, and over all classes with their intervals."""
     each = rows.drop_duplicates("file_digest").set_index("file_digest")
     heard = pd.concat([pd.DataFrame(found[digest]).assign(stretch=digest) for digest in each.index])
-    rates = heard.stretch.map(each.sample_rate)
+    rates = each.sample_rate[heard.stretch].to_numpy()
     heard = heard.assign(
         start_s=heard.start / rates,
         end_s=heard.stop / rates,

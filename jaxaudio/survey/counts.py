@@ -76,7 +76,7 @@ def survey(
     if "search" in about:
         is_given = wanted_precision is not None or None in thresholds
         given = {name: cut for name, cut in cuts.items() if is_given or name in thresholds}
-        _check_search(source, rows, given, about.get("most_rows", math.inf))
+        _check_search(source, rows, given, float(about.get("most_rows", math.inf)))
     events = _events(rows, verdicts, cuts, heard, layout, classes)
     effort = _effort(heard, layout)
     levels = {name: _corrected(events, keys) for name, keys in _LEVELS.items()}
@@ -132,8 +132,8 @@ def _check_search(source: Path, rows: pd.DataFrame, cuts: Mapping[str, float], m
             )
         if len(scores) >= most and cuts[name] < scores.min():
             raise UserError(
-                f"{source} has only the best {most} events of {name}, down to {scores.min():g}. "
-                "Give a higher --threshold, or train a detector and use predict."
+                f"{source} has only the best {most:.0f} events of {name}, down to "
+                f"{scores.min():g}. Give a higher --threshold, or train a detector and use predict."
             )
 
 

@@ -1,7 +1,7 @@
+"""Whatever ships must run. These tests take their lists from the package and the README."""
+
 import dataclasses
 import os
-
-"""Whatever ships must run. These tests take their lists from the package and the README."""
 
 import pytest
 
