@@ -5,7 +5,8 @@ from typing import Literal
 import jax
 from jaxtyping import Array, Float
 
-from jaxaudio.kernels import build, fused, matmul, reference
+from jaxaudio.kernels import build, calls, fused, matmul, reference
+from jaxaudio.kernels.block import Block
 
 Form = Literal["reference", "matmul", "fused"]
 _FORMS = {"reference": reference.conv_pool, "matmul": matmul.conv_pool, "fused": fused.conv_pool}
@@ -23,9 +24,10 @@ def conv_pool(
     pool: int | tuple[int, ...],
     *,
     relu: bool = True,
+    padded: bool = False,
     form: Form | None = None,
 ) -> Float[Array, "batch *pooled outputs"]:
-    """Returns `max_pool(relu(convolution(x, w) + b))` along one or two axes, without padding.
+    """Returns `max_pool(relu(convolution(x, w) + b))` along one or two axes.
 
     The convolution has stride 1. Windows do not overlap, and a last partial one is dropped. Of
     equal values in a window, the first receives the gradient. Every form can be differentiated in
@@ -37,6 +39,8 @@ def conv_pool(
         b: The bias.
         pool: The window's size, for all axes or for each. 1 means no pooling.
         relu: Without it, any other rising activation can follow the pool.
+        padded: Whether to add zeros around x, so that neither the kernel nor the pool drops
+            anything.
         form: How to compute it; by default, the fastest way. What the fused kernel does not
             support takes the matmul form.
     """
@@ -51,14 +55,15 @@ def conv_pool(
             "Expected x [batch, *space, in], w [*kernel, in, out] and b [out] with one or two "
             f"axes to pool; got {x.shape}, {w.shape}, {b.shape} and pool {pool}."
         )
-    convolved = [n - k + 1 for n, k in zip(x.shape[1:-1], w.shape[:-2], strict=True)]
-    if not all(1 <= p <= n for p, n in zip(window, convolved, strict=True)):
+    sizes = zip(x.shape[1:-1], w.shape[:-2], window, strict=True)
+    if not all(p >= 1 and (padded or p <= n - k + 1) for n, k, p in sizes):
         raise ValueError(f"Kernel {w.shape} and pool {pool} leave nothing of input {x.shape}.")
     if rank == 1:
-        return conv_pool(x[:, None], w[None], b, (1, *window), relu=relu, form=form)[:, 0]
+        image = conv_pool(x[:, None], w[None], b, (1, *window), relu=relu, padded=padded, form=form)
+        return image[:, 0]
 
-    pair = (window[0], window[1])
+    block = Block((window[0], window[1]), relu, padded)
     form = form or default_form()
-    if form == "fused" and not (fused.supports(x, w, b, pair) and build.load()):
+    if form == "fused" and not (calls.supports(x, w, b, block) and build.load()):
         form = "matmul"
-    return _FORMS[form](x, w, b, pair, relu)
+    return _FORMS[form](x, w, b, block)

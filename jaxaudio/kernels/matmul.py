@@ -17,6 +17,7 @@ from jax.interpreters import ad
 from jaxtyping import Array, Float, Int
 
 from jaxaudio.kernels import primitives
+from jaxaudio.kernels.block import Block
 
 # A banded kernel for p positions is mostly zeros once p is large: (p + 2) / 3 times the work.
 _MAX_PHASES = 8
@@ -27,13 +28,12 @@ def conv_pool(
     x: Float[Array, "batch height width inputs"],
     w: Float[Array, "kernel_h kernel_w inputs outputs"],
     b: Float[Array, " outputs"],
-    pool: tuple[int, int],
-    relu: bool,
+    block: Block,
 ) -> Float[Array, "batch pooled_h pooled_w outputs"]:
     """Returns the pooled convolution, computed without a convolution primitive."""
-    pool_h, pool_w = pool
-    pooled_h = (x.shape[1] - w.shape[0] + 1) // pool_h
-    pooled_w = (x.shape[2] - w.shape[1] + 1) // pool_w
+    pool_h, pool_w = block.pool
+    _, pooled_h, pooled_w, _ = block.pooled_shape(x.shape, w.shape)
+    x = block.pad(x, w.shape)
     if x.shape[-1] == 1 and w[..., 0].size <= _MAX_DIRECT_TAPS:
         y = _multiply_add(x, w, pooled_h * pool_h, pooled_w * pool_w)
     else:
@@ -42,7 +42,7 @@ def conv_pool(
     # Along the width first, so that a tie goes to the first position in row-major order.
     pooled = _max(_max(windows, 4, pool_w), 2, pool_h)
     # Bias and ReLU keep the order within a window, so they can wait until it is one value.
-    return jax.nn.relu(pooled + b) if relu else pooled + b
+    return jax.nn.relu(pooled + b) if block.relu else pooled + b
 
 
 def _multiply_add(

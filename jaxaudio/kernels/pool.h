@@ -1,82 +1,172 @@
-// ReLU and max-pool of one channel of a group of patches, and their gradient.
+// Bias, ReLU and max-pool of a strip, for one vector of its channels, and their gradient.
 //
 // Each window keeps a byte that says which position won: 0 if ReLU cut them all, else k for the
-// k-th. The first of equals wins. Four channels share a word, so no byte ever changes lanes.
+// k-th. The first of equals wins.
+//   winners [images, pooled_h, pooled_w, y_vectors]
+//
+// The usual window, 1 x 4 or 2 x 2, lies within a tile, and so does no pooling at all. These are
+// worked out in registers. For any other window, the whole strip is first written out.
 #pragma once
 
-#include <numeric>
-
-#include "patches.h"
-#include "winograd.h"
+#include "tiles.h"
 
 namespace conv_pool {
 
-using namespace winograd;
+// The best of the positions that a window has seen.
+struct Contest {
+  Floats best, total;
+  Ints winner;
 
-constexpr int kMostPositions = 4 * 255;  // In the fewest cells that hold whole windows.
+  INLINE Contest(Floats value, int k) : best(value), total(value), winner(k - Ints{}) {}
 
-// Calls f(pool_h, pool_w), with constants for the usual windows so that they stay in registers.
+  INLINE void Enter(Floats value, int k) {
+    winner = value > best ? k - Ints{} : winner;
+    best = Max(best, value), total += value;
+  }
+
+  INLINE void Close(Floats bias, Floats floor) {
+    best += 0 * total + bias;  // Keeps NaN, or divergence would pass for silence.
+    winner = best > floor ? winner : Ints{};
+    best = Max(floor, best);
+  }
+};
+
+// The q-th vector of each pixel of y or of dy, and of the winners, which may be null.
+template <class T, class B>
+struct Pooled {
+  T* values;
+  B* winners;
+  long floats, vectors;  // Of a pixel.
+  int count;
+
+  INLINE Pooled(const Shape& s, int q, T* y, B* all)
+      : values(y + q * LANES), winners(all ? all + q : nullptr), floats(s.y_floats),
+        vectors(s.y_vectors), count(s.y_floats - q * LANES) {}
+
+  INLINE Floats Value(long pixel) const { return Load(values + pixel * floats, count); }
+  INLINE Ints Winner(long pixel) const { return Widen(winners + pixel * vectors); }
+  INLINE void Set(long pixel, Floats value, Ints winner) const {
+    Store(values + pixel * floats, count, value);
+    if (winners) winners[pixel * vectors] = Narrow(winner);
+  }
+};
+
+using Output = Pooled<float, Bytes>;
+using Gradient = Pooled<const float, const Bytes>;
+
+// Calls f(pixel, top, left) for each window of a tile that is in y. The corner is within the tile.
+template <int Rows, int PoolH, int PoolW, class F>
+INLINE void ForEachWholeWindow(const Shape& s, const Strip& strip, int tile, F f) {
+  const int row = unsigned(strip.top) / PoolH, column = (unsigned(strip.left) + 4 * tile) / PoolW;
+  const long first = (strip.image * s.pooled_h + row) * s.pooled_w + column;
+  UNROLL for (int i = 0; i < Rows / PoolH; ++i)
+    UNROLL for (int j = 0; j < 4 / PoolW; ++j)
+      if (__builtin_expect((!i || row + i < s.pooled_h) && (!j || column + j < s.pooled_w), 1))
+        f(first + i * s.pooled_w + j, i * PoolH, j * PoolW);
+}
+
+// Calls f(pixel, whether it starts in this strip, each) for each window that reaches into a strip.
+// each(g) calls g(place, k) for those of its positions that are in the strip [tile_h][4 * tiles].
 template <class F>
-INLINE void WithPool(const Shape& s, F f) {
-  if (s.pool_h == 1 && s.pool_w == 1) return f(Constant<1>(), Constant<1>());
-  if (s.pool_h == 1 && s.pool_w == 4) return f(Constant<1>(), Constant<4>());
-  if (s.pool_h == 2 && s.pool_w == 2) return f(Constant<2>(), Constant<2>());
-  f(s.pool_h, s.pool_w);
+INLINE void ForEachWindow(const Shape& s, const Strip& strip, F f) {
+  const int width = 4 * strip.tiles, first_column = strip.left / s.pool_w;
+  const int rows = std::min(CeilDiv(strip.top + s.tile_h, s.pool_h), s.pooled_h);
+  const int columns = std::min(CeilDiv(strip.left + width, s.pool_w), s.pooled_w);
+  for (int row = strip.top / s.pool_h; row < rows; ++row) {
+    for (int column = first_column; column < columns; ++column) {
+      const int top = row * s.pool_h - strip.top, left = column * s.pool_w - strip.left;
+      const long pixel = (strip.image * s.pooled_h + row) * s.pooled_w + column;
+      f(pixel, top >= 0 && left >= 0, [&](auto g) ALWAYS {
+        for (int i = std::max(-top, 0); i < std::min(s.tile_h - top, s.pool_h); ++i)
+          for (int j = std::max(-left, 0); j < std::min(width - left, s.pool_w); ++j)
+            g((top + i) * width + left + j, i * s.pool_w + j + 1);
+      });
+    }
+  }
 }
 
-// Pools channel c, where cell(row, column) gives four positions of its convolution.
-template <class Cell>
-NOINLINE void Pool(const Shape s, int c, Floats* y, int32_t* winners, Cell cell) {
-  WithPool(s, [&](auto pool_h, auto pool_w) ALWAYS {
-    const int span = std::lcm(4, int(pool_w)), shift = c % 4 * 8;
-    int32_t* word = winners + c / 4 * s.y_rows * s.y_columns * LANES;
-    for (int row = 0; row < s.rows; row += pool_h, y += s.y_row) {
-      Floats* to = y + c;
-      for (int column = 0; column < s.across; column += span / 4) {
-        Floats z[kMostPositions];
-        for (int i = 0; i < pool_h; ++i)
-          for (int j = 0; j < span; j += 4) Put(z + i * span + j, 1, cell(row + i, column + j / 4));
-        for (int left = 0; left < span; left += pool_w, to += s.out, word += LANES) {
-          Floats best = Floats{} + s.floor, total = z[left];  // ReLU is candidate number 0.
-          Ints where = {};
-          for (int i = 0; i < pool_h; ++i) {
-            for (int j = 0; j < pool_w; ++j) {
-              const Floats value = z[i * span + left + j];
-              where = value > best ? Ints{} + ((i * pool_w + j + 1) << shift) : where;
-              best = best > value ? best : value;
-              if (i + j) total += value;
-            }
-          }
-          *to = total == total ? best : total;  // Keeps NaN, or divergence would pass for silence.
-          Store(word, shift ? where | Load<Ints>(word) : where);
-        }
-      }
-    }
+NOINLINE void PoolStrip(const Shape s, const Strip strip, const Floats* z, Floats bias,
+                        const Output y) {
+  ForEachWindow(s, strip, [&](long pixel, bool starts, auto each) ALWAYS {
+    Contest own(-INFINITY - Floats{}, 0);
+    own.total = Floats{};
+    each([&](int place, int k) ALWAYS { own.Enter(z[place], k); });
+    own.Close(bias, s.floor - Floats{});
+    if (starts) return y.Set(pixel, own.best, own.winner);
+    // An earlier strip had a part of this window.
+    const Floats old = y.Value(pixel);
+    const Ints was = y.winners ? y.Winner(pixel) : Ints{};
+    const Ints stays = (old > own.best) | (old != old) | ((old == own.best) & (was < own.winner));
+    y.Set(pixel, stays ? old : own.best, stays ? was : own.winner);
   });
 }
 
-// Calls cell(row, column, the gradients of its four positions) for each cell of channel c.
-template <class Cell>
-INLINE void Unpool(const Shape s, int c, const Floats* dy, const int32_t* winners, Cell cell) {
-  WithPool(s, [&](auto pool_h, auto pool_w) ALWAYS {
-    const int span = std::lcm(4, int(pool_w)), shift = c % 4 * 8;
-    const int32_t* word = winners + c / 4 * s.y_rows * s.y_columns * LANES;
-    for (int row = 0; row < s.rows; row += pool_h, dy += s.y_row) {
-      const Floats* from = dy + c;
-      for (int column = 0; column < s.across; column += span / 4) {
-        Floats dz[kMostPositions];
-        for (int left = 0; left < span; left += pool_w, from += s.out, word += LANES) {
-          const Ints where = Load<Ints>(word) & (255 << shift);
-          for (int i = 0; i < pool_h; ++i)
-            for (int j = 0; j < pool_w; ++j)
-              dz[i * span + left + j] = where == (i * pool_w + j + 1) << shift ? *from : Floats{};
-        }
-        for (int i = 0; i < pool_h; ++i)
-          for (int j = 0; j < span; j += 4)
-            cell(row + i, column + j / 4, Take<4>(dz + i * span + j, 1));
-      }
-    }
+NOINLINE void UnpoolStrip(const Shape s, const Strip strip, const Gradient dy, Floats* dz) {
+  std::fill_n(dz, s.tile_h * 4 * strip.tiles, Floats{});
+  ForEachWindow(s, strip, [&](long pixel, bool, auto each) ALWAYS {
+    const Floats gradient = dy.Value(pixel);
+    const Ints winner = dy.Winner(pixel);
+    each([&](int place, int k) ALWAYS { dz[place] = winner == k ? gradient : Floats{}; });
   });
+}
+
+// Calls whole(pool_h, pool_w) with constants if windows lie within tiles, and else other().
+template <int Rows, class Whole, class Other>
+INLINE void ByWindow(const Shape& s, Whole whole, Other other) {
+  constexpr int kHeight = Rows == 1 ? 1 : 2, kWidth = 4 / kHeight;
+  if (__builtin_expect(s.pool_h == kHeight && s.pool_w == kWidth, 1))
+    return whole(Constant<kHeight>(), Constant<kWidth>());
+  s.pool_h == 1 && s.pool_w == 1 ? whole(Constant<1>(), Constant<1>()) : other();
+}
+
+// Pools a strip, where convolve(tile) gives a `Tile`. `spare` has room for the whole strip.
+template <int Rows, class Convolve>
+INLINE void Pool(const Shape s, const Strip strip, const Floats bias, const Output y, Floats* spare,
+                 Convolve convolve) {
+  const Floats floor = s.floor - Floats{};
+  for (int tile = 0; tile < strip.tiles; ++tile) {
+    Tile<Rows> z;
+    convolve(tile, z);
+    auto whole = [&](auto pool_h, auto pool_w) ALWAYS {
+      auto pool = [&](long pixel, int top, int left) ALWAYS {
+        Contest own(z[top][left], 1);
+        UNROLL for (int k = 1; k < pool_h * pool_w; ++k)
+          own.Enter(z[top + k / pool_w][left + k % pool_w], k + 1);
+        own.Close(bias, floor);
+        y.Set(pixel, own.best, own.winner);
+      };
+      ForEachWholeWindow<Rows, pool_h, pool_w>(s, strip, tile, pool);
+    };
+    ByWindow<Rows>(s, whole, [&]() ALWAYS {
+      UNROLL for (int k = 0; k < 4 * Rows; ++k)
+        spare[4 * (k / 4 * strip.tiles + tile) + k % 4] = z[k / 4][k % 4];
+    });
+  }
+  ByWindow<Rows>(s, [](auto...) {}, [&]() ALWAYS { PoolStrip(s, strip, spare, bias, y); });
+}
+
+// Calls take(tile, its gradient) for each tile of a strip.
+template <int Rows, class Take>
+INLINE void Unpool(const Shape s, const Strip strip, const Gradient dy, Floats* spare, Take take) {
+  ByWindow<Rows>(s, [](auto...) {}, [&]() ALWAYS { UnpoolStrip(s, strip, dy, spare); });
+  for (int tile = 0; tile < strip.tiles; ++tile) {
+    Tile<Rows> dz;
+    UNROLL for (int k = 0; k < 4 * Rows; ++k) dz[k / 4][k % 4] = Floats{};
+    auto whole = [&](auto pool_h, auto pool_w) ALWAYS {
+      auto unpool = [&](long pixel, int top, int left) ALWAYS {
+        const Floats gradient = dy.Value(pixel);
+        const Ints winner = dy.Winner(pixel);
+        UNROLL for (int k = 0; k < pool_h * pool_w; ++k)
+          dz[top + k / pool_w][left + k % pool_w] = winner == k + 1 ? gradient : Floats{};
+      };
+      ForEachWholeWindow<Rows, pool_h, pool_w>(s, strip, tile, unpool);
+    };
+    ByWindow<Rows>(s, whole, [&]() ALWAYS {
+      UNROLL for (int k = 0; k < 4 * Rows; ++k)
+        dz[k / 4][k % 4] = spare[4 * (k / 4 * strip.tiles + tile) + k % 4];
+    });
+    take(tile, dz);
+  }
 }
 
 }  // namespace conv_pool

@@ -1,87 +1,85 @@
-// The two inner loops: small matrix products whose sums stay in registers.
+// The inner loop of all three passes: a matrix product whose sums stay in registers.
 #pragma once
 
 #include "simd.h"
 
 namespace simd {
 
-constexpr int kWidest = LANES == 16 ? 6 : 3;  // Four times as many sums leave a few registers free.
+constexpr int kMostSums = LANES == 16 ? 25 : 12, kMostColumns = LANES == 16 ? 5 : 3;
+constexpr int kMostRows = 8;  // Each takes a register for its address.
 
-template <int Most, class F>
-INLINE void WithConstant(int n, F f) {
-  if (n == Most) return f(Constant<Most>());
-  if constexpr (Most > 1) WithConstant<Most - 1>(n, f);
-}
-
-// Cuts 0..total into even blocks of at most Most, and calls f(start, size) on each. The size is a
-// compile-time constant, so that arrays of that size can live in registers.
+// Cuts 0..total into even blocks of at most Most, which have one or two sizes. For each size it
+// calls f(start, blocks, size), with a constant so that arrays of that size can live in registers.
 template <int Most, class F>
 INLINE void InBlocks(int total, F f) {
-  const int blocks = CeilDiv(total, Most), small = blocks == 1 ? total : total / blocks;
-  for (int start = 0, larger = total - small * blocks; start < total; --larger) {
-    const int size = small + (larger > 0);
-    WithConstant<Most>(size, [&](auto constant) { f(start, constant); });
-    start += size;
-  }
+  const int blocks = CeilDiv(total, Most), size = total / blocks, larger = total % blocks;
+  if (larger) WithConstant<Most>(size + 1, [&](auto own) { f(0, larger, own); });
+  WithConstant<Most>(size, [&](auto own) { f(larger * (size + 1), blocks - larger, own); });
 }
 
-// Steps between rows, and between the `repeats` sets of rows that a product runs through.
+// One matrix for each point. The steps are between points, rows, and the items of a row.
 template <class T>
-struct Rows {
+struct Matrices {
   T* data;
-  long step, repeat = 0;
+  long point, row, item = 1;
+
+  T* At(long at_point, long at_row) const { return data + at_point * point + at_row * row; }
+  Matrices Transposed() const { return {data, point, item, row}; }
 };
 
-// c[i][j] = the sum over rows k < depth of a[k][i * a_item] * b[k][j], for i < M and j < N.
-// With `add`, c keeps what it held.
-template <int M, int N, class Item>
-NOINLINE void Multiply(const Rows<const float>& a, Item a_item, const Rows<Floats>& b,
-                       const Rows<Floats>& c, int depth, int repeats, bool add) {
-  Floats sum[M][N] = {};
-  long r = 0;
+// The same values, with a pack of floats as each item.
+template <int Pack>
+INLINE Matrices<const float> Packs(Matrices<Floats> m) {
+  return {(const float*)m.data, m.point * LANES, m.row * LANES, Pack};
+}
+
+enum Result { kReplace, kAdd };
+
+// At each point, c[i][j] is the sum over k < depth of a[i][k] * b[k][j]. The items of a are packs
+// of floats, and those of b and c are vectors.
+struct Product {
+  Matrices<const float> a;
+  Matrices<Floats> b, c;
+  int points, rows, columns, depth;
+  Result result;
+};
+
+template <int Pack, int Rows, int Columns>
+INLINE void MultiplyBlock(const Product& p, const float* a, const Floats* b, Floats* c) {
+  Floats sum[Rows][Columns] = {};
+  int k = p.depth;
   do {
-    const float* left = a.data + r * a.repeat;
-    const Floats* right = b.data + r * b.repeat;
-    int k = depth;
-    do {
-      Floats row[N];
-      UNROLL for (int j = 0; j < N; ++j) row[j] = InRegister(right[j]);
-      UNROLL for (int i = 0; i < M; ++i)
-        UNROLL for (int j = 0; j < N; ++j) sum[i][j] += left[i * a_item] * row[j];
-      left += a.step, right += b.step;
-    } while (--k);
-  } while (++r < repeats);
-  Floats* to = c.data;
-  UNROLL for (int i = 0; i < M; ++i, to += c.step) {
-    if (add) UNROLL for (int j = 0; j < N; ++j) sum[i][j] += to[j];
-    UNROLL for (int j = 0; j < N; ++j) to[j] = sum[i][j];
+    Floats row[Columns];
+    UNROLL for (int j = 0; j < Columns; ++j) row[j] = InRegister(b[j]);
+    UNROLL for (int i = 0; i < Rows; ++i) {
+      const Floats factor = Repeat<Pack>(a + i * p.a.row);
+      UNROLL for (int j = 0; j < Columns; ++j) sum[i][j] += factor * row[j];
+    }
+    a += p.a.item, b += p.b.row;
+  } while (--k);
+  UNROLL for (int i = 0; i < Rows; ++i, c += p.c.row) {
+    if (p.result == kAdd) UNROLL for (int j = 0; j < Columns; ++j) sum[i][j] += c[j];
+    UNROLL for (int j = 0; j < Columns; ++j) c[j] = sum[i][j];
   }
 }
 
-// c[i][j] += the dot product of a[i] and b[j] over `length` vectors, lanes and all, for i < M and
-// j < columns, which is a multiple of four.
-template <int M>
-NOINLINE void Correlate(const Floats* a, long a_step, const Floats* b, int length, float* c,
-                        long columns) {
-  for (int first = 0; first < columns; first += 4, b += 4 * length) {
-    Floats sum[M][4] = {};
-    const Floats *left = a, *right = b;
-    int k = length;
-    do {
-      Floats column[M];
-      UNROLL for (int i = 0; i < M; ++i) column[i] = InRegister(left[i * a_step]);
-      UNROLL for (int j = 0; j < 4; ++j) {
-        const Floats other = InRegister(right[j * long(length)]);
-        UNROLL for (int i = 0; i < M; ++i) sum[i][j] += column[i] * other;
-      }
-      ++left, ++right;
-      asm("" : "+r"(left), "+r"(right));  // Or GCC keeps a pointer for each row, and runs out.
-    } while (--k);
-    UNROLL for (int i = 0; i < M; ++i) {
-      float* to = c + i * columns + first;
-      Store(to, Load<Quad>(to) + Totals(sum[i]));
-    }
-  }
+template <int Pack, int Rows, int Columns>
+NOINLINE void MultiplyBlocks(const Product p, long top, int down, long left, int across) {
+  for (long point = 0; point < p.points; ++point)
+    for (long j = left; j < left + across * Columns; j += Columns)
+      for (long i = top; i < top + down * Rows; i += Rows)
+        MultiplyBlock<Pack, Rows, Columns>(p, p.a.At(point, i), p.b.At(point, 0) + j,
+                                           p.c.At(point, i) + j);
+}
+
+template <int Pack>
+NOINLINE void Multiply(const Product& p) {
+  InBlocks<kMostColumns>(p.columns, [&](int left, int across, auto columns) {
+    constexpr int kColumns = decltype(columns)::value;
+    InBlocks<std::min(kMostSums / kColumns, kMostRows)>(p.rows, [&](int top, int down, auto rows) {
+      MultiplyBlocks<Pack, rows, kColumns>(p, top, down, left, across);
+    });
+  });
 }
 
 }  // namespace simd

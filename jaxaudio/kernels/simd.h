@@ -1,7 +1,8 @@
-// Vectors as wide as this CPU's: loads, stores, transposes and sums. All else is portable.
+// Vectors as wide as this CPU's, and their loads and stores. All else is portable.
 #pragma once
 
 #include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -25,24 +26,19 @@
 namespace simd {
 
 typedef float Floats __attribute__((vector_size(4 * LANES)));
-typedef float Quad __attribute__((vector_size(16)));
 typedef int32_t Ints __attribute__((vector_size(4 * LANES)));
+typedef uint8_t Bytes __attribute__((vector_size(LANES), aligned(1)));
 
 template <int N>
 using Constant = std::integral_constant<int, N>;
 
 constexpr int CeilDiv(int a, int b) { return (a + b - 1) / b; }
 
-template <class T = Floats>
-INLINE T Load(const void* from) {
-  T value;
-  std::memcpy(&value, from, sizeof value);
-  return value;
-}
-
-template <class T>
-INLINE void Store(void* to, T value) {
-  std::memcpy(to, &value, sizeof value);
+// Calls f with n as a compile-time constant, if it is from 1 to Most.
+template <int Most, class F>
+INLINE void WithConstant(int n, F f) {
+  if (n == Most) return f(Constant<Most>());
+  if constexpr (Most > 1) WithConstant<Most - 1>(n, f);
 }
 
 // Stops GCC from loading v again for each instruction that uses it.
@@ -53,11 +49,34 @@ INLINE Floats InRegister(Floats v) {
   return v;
 }
 
-// These two touch only the first `count` floats, and none if it is negative. The rest load as zero.
-INLINE Floats LoadSome(const float* from, int count) {
-  if (__builtin_expect(count >= LANES, 1)) return Load(from);
+// Returns b if either is NaN. GCC does not always see that this is one instruction.
+INLINE Floats Max(Floats a, Floats b) {
+#if LANES == 16
+  return _mm512_max_ps(a, b);
+#elif LANES == 8
+  return _mm256_max_ps(a, b);
+#else
+  return a > b ? a : b;
+#endif
+}
+
+// Fills a vector with copies of 1 or 4 floats. Either costs no more than a plain load.
+template <int Count>
+INLINE Floats Repeat(const float* from) {
+  if constexpr (Count == 1) return *from - Floats{};
+#if LANES == 16
+  return _mm512_broadcast_f32x4(_mm_loadu_ps(from));
+#elif LANES == 8
+  return _mm256_broadcast_ps((const __m128*)from);
+#else
+  return Floats{from[0], from[1], from[2], from[3]};
+#endif
+}
+
+// These two touch only the first `count` floats, or a whole vector. The rest load as zero.
+INLINE Floats Load(const float* from, int count) {
   Floats value = {};
-  if (count <= 0) return value;
+  if (count >= LANES) return std::memcpy(&value, from, sizeof value), value;
 #if LANES == 16
   value = _mm512_maskz_loadu_ps((1 << count) - 1, from);
 #elif LANES == 8
@@ -68,9 +87,8 @@ INLINE Floats LoadSome(const float* from, int count) {
   return value;
 }
 
-INLINE void StoreSome(float* to, int count, Floats value) {
-  if (__builtin_expect(count >= LANES, 1)) return Store(to, value);
-  if (count <= 0) return;
+INLINE void Store(float* to, int count, Floats value) {
+  if (count >= LANES) return void(std::memcpy(to, &value, sizeof value));
 #if LANES == 16
   _mm512_mask_storeu_ps(to, (1 << count) - 1, value);
 #elif LANES == 8
@@ -80,53 +98,25 @@ INLINE void StoreSome(float* to, int count, Floats value) {
 #endif
 }
 
-// Where lane i of a transpose's step comes from, counting a's lanes and then b's. Steps 1 and 2
-// zip within groups of four lanes and larger ones swap whole groups, each in one instruction.
-constexpr int Source(int step, int half, int i) {
-  if (step < 4) return i / 4 * 4 + half * 2 + i % 4 / 2 + i % 2 * LANES;
-  return (i & ~step) + half * step + (i & step ? LANES : 0);
-}
-
-template <int Step, int Half, int... I>
-INLINE Floats Shuffle(Floats a, Floats b, std::integer_sequence<int, I...>) {
-#ifdef __clang__
-  return __builtin_shufflevector(a, b, Source(Step, Half, I)...);
-#else
-  return __builtin_shuffle(a, b, Ints{Source(Step, Half, I)...});
-#endif
-}
-
-template <int Step = LANES / 2>
-INLINE void Transpose(Floats (&v)[LANES]) {
-  constexpr auto lanes = std::make_integer_sequence<int, LANES>();
-  UNROLL for (int i = 0; i < LANES; ++i) {
-    if (i & Step) continue;
-    const Floats a = v[i], b = v[i + Step];
-    v[i] = Shuffle<Step, 0>(a, b, lanes), v[i + Step] = Shuffle<Step, 1>(a, b, lanes);
-  }
-  if constexpr (Step > 1) Transpose<Step / 2>(v);
-}
-
-template <int Step>
-INLINE Floats Fold(Floats a, Floats b) {
-  constexpr auto lanes = std::make_integer_sequence<int, LANES>();
-  return Shuffle<Step, 0>(a, b, lanes) + Shuffle<Step, 1>(a, b, lanes);
-}
-
-// The sums of the lanes of four vectors.
-INLINE Quad Totals(const Floats (&v)[4]) {
-  const Floats sums = Fold<1>(Fold<2>(v[0], v[2]), Fold<2>(v[1], v[3]));
+// GCC would convert these lane by lane.
+INLINE Ints Widen(const Bytes* from) {
 #if LANES == 16
-  const auto high = __m256(_mm512_extractf64x4_pd(__m512d(sums), 1));
-  const __m256 half = _mm512_castps512_ps256(sums) + high;
-  return _mm256_castps256_ps128(half) + _mm256_extractf128_ps(half, 1);
+  return Ints(_mm512_cvtepu8_epi32(_mm_loadu_si128((const __m128i*)from)));
 #elif LANES == 8
-  return _mm256_castps256_ps128(sums) + _mm256_extractf128_ps(sums, 1);
+  return Ints(_mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i*)from)));
 #else
-  return sums;
+  return __builtin_convertvector(*from, Ints);
 #endif
 }
 
-inline float Total(Floats v) { return Totals({v, v, v, v})[0]; }
+INLINE Bytes Narrow(Ints v) {
+#if LANES == 8
+  const __m128i high = _mm256_extracti128_si256(__m256i(v), 1);
+  const __m128i half = _mm_packs_epi32(_mm256_castsi256_si128(__m256i(v)), high);
+  return Bytes(_mm_cvtsi128_si64(_mm_packus_epi16(half, half)));
+#else
+  return __builtin_convertvector(v, Bytes);
+#endif
+}
 
 }  // namespace simd

@@ -3,7 +3,8 @@
 //   outputs = Outputs(Filter(taps) * Inputs(six inputs))
 //
 // The transforms evaluate and interpolate polynomials at 0, 1, -1, 2, -2 and infinity. They are
-// linear, so channels are summed between them, and the gradient of each is its transpose.
+// linear, so channels are summed between them, and the gradient of each is its transpose. Along
+// both axes of an image, they make 16 outputs from 36 products, in place of 144.
 #pragma once
 
 #include <array>
@@ -51,17 +52,27 @@ INLINE Six OutputsTransposed(const Four& z) {
   return {z[0], p + q, p - q, r + 2 * s, r - 2 * s, z[3]};
 }
 
-// N vectors that lie `step` apart.
-template <size_t N>
-INLINE std::array<Floats, N> Take(const Floats* from, long step) {
-  std::array<Floats, N> values;
-  UNROLL for (size_t i = 0; i < N; ++i) values[i] = from[i * step];
-  return values;
-}
-
-template <size_t N>
-INLINE void Put(Floats* to, long step, const std::array<Floats, N>& values) {
-  UNROLL for (size_t i = 0; i < N; ++i) to[i * step] = values[i];
+// Transforms the values get(row, column) along the width, and for a kernel with a height along
+// that too. It calls put(row, column, value) with each result.
+template <int KernelH, size_t From, size_t To, class Get, class Put>
+INLINE void Apply(std::array<Floats, To> transform(const std::array<Floats, From>&), Get get,
+                  Put put) {
+  constexpr int kRows = KernelH == 1 ? 1 : From;
+  std::array<Floats, From> line;
+  std::array<Floats, To> rows[kRows];
+  UNROLL for (int r = 0; r < kRows; ++r) {
+    UNROLL for (int c = 0; c < From; ++c) line[c] = simd::InRegister(get(r, c));
+    rows[r] = transform(line);
+  }
+  UNROLL for (int c = 0; c < To; ++c) {
+    if constexpr (KernelH == 1) {
+      put(0, c, rows[0][c]);
+    } else {
+      UNROLL for (int r = 0; r < From; ++r) line[r] = rows[r][c];
+      const auto column = transform(line);
+      UNROLL for (int r = 0; r < To; ++r) put(r, c, column[r]);
+    }
+  }
 }
 
 }  // namespace winograd

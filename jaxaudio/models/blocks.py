@@ -33,6 +33,7 @@ class ConvPool(nn.Module):
 
     Attributes:
         strided: Whether to shorten the output with a stride of `pool` instead of with a max-pool.
+            It is then never padded.
         padded: Whether to add zeros, so that neither the kernel nor the pool drops anything.
     """
 
@@ -48,11 +49,9 @@ class ConvPool(nn.Module):
         shape = (KERNEL_WIDTH,) * (x.ndim - 2) + (x.shape[-1], self.filters)
         kernel = self.param("kernel", self.kernel_init, shape)
         bias = self.param("bias", nn.initializers.zeros, (self.filters,))
-        if self.padded:
-            x = jnp.pad(x, [(0, 0), *[(1, 1 + -n % self.pool) for n in x.shape[1:-1]], (0, 0)])
         if self.strided and self.pool > 1:
             return nn.relu(_patches(x, self.pool) @ kernel.reshape(-1, self.filters) + bias)
-        return kernels.conv_pool(x, kernel, bias, self.pool, form=self.form)
+        return kernels.conv_pool(x, kernel, bias, self.pool, padded=self.padded, form=self.form)
 
 
 def _patches(x: Float[Array, "batch *space inputs"], stride: int) -> Float[Array, "batch ... taps"]:

@@ -47,9 +47,8 @@ class CompactNet(nn.Module):
                 count, self.pool, padded=True, kernel_init=he_uniform, name=f"block{block}"
             )(x)
         x = x.reshape(*x.shape[:2], -1)
-        # With so many channels and so few steps, a plain matrix product is the fastest form.
         x = ConvPool(
-            self.width, 1, form="matmul", padded=True, kernel_init=he_uniform, name="all_bands"
+            self.width, 1, padded=True, kernel_init=he_uniform, name="all_bands"
         )(x)
         x = heads.summarize(self.head, x)
         x = nn.Dropout(self.dropout, deterministic=not self.has_rng("dropout"))(x)

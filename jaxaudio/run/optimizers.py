@@ -2,20 +2,17 @@
 
 import functools
 import inspect
-import math
 from collections.abc import Callable
 from typing import Any
 
-import jax
 import optax
 from ml_collections import FrozenConfigDict
 
 from jaxaudio.errors import UserError
 from jaxaudio.run import names
+from jaxaudio.run.muon import muon
 
 EXACT = "exact"  # As `config.train.optimizer`, it solves a linear model and takes no steps.
-_ADAM_SHARE = 0.15  # Of Muon's learning rate, for the weights that it leaves to Adam.
-_LEAST_INPUTS = 32  # A layer with fewer is a first one.
 
 
 def maker(
@@ -58,28 +55,6 @@ def is_built_in(name: str) -> bool:
 
 def adam(learning_rate: Any) -> optax.GradientTransformation:
     return optax.adam(learning_rate, eps=1e-7)  # Keras's epsilon, as in the thesis.
-
-
-def muon(learning_rate: Any, last_layer: tuple[str, ...]) -> optax.GradientTransformation:
-    """Returns Muon, which orthogonalises hidden layers' updates. The others do better with Adam."""
-
-    def as_matrix(path: Any, weights: Any) -> optax.contrib.MuonDimensionNumbers | None:
-        *layer, name = (entry.key for entry in path)
-        is_first = math.prod(weights.shape[:-1]) < _LEAST_INPUTS
-        if name != "kernel" or tuple(layer) == last_layer or is_first:
-            return None
-        return optax.contrib.MuonDimensionNumbers(tuple(range(weights.ndim - 1)), weights.ndim - 1)
-
-    def for_adam(step: Any) -> Any:
-        return _ADAM_SHARE * learning_rate(step)
-
-    return optax.contrib.muon(
-        learning_rate,
-        beta=0.9,
-        weight_decay=0.01,
-        adam_learning_rate=for_adam if callable(learning_rate) else _ADAM_SHARE * learning_rate,
-        muon_weight_dimension_numbers=lambda params: jax.tree.map_with_path(as_matrix, params),
-    )
 
 
 def _in_optax(name: str) -> str:

@@ -20,7 +20,7 @@ from jaxaudio.errors import UserError
 from jaxaudio.frontends import ear
 from jaxaudio.frontends.warped import Warped
 from jaxaudio.models.ear import FRAMES_PER_STEP, EarNet
-from jaxaudio.run import manifest, optimizers, training
+from jaxaudio.run import manifest, muon, training
 from jaxaudio.storage import claims, files, runs
 from jaxaudio.synthesis.draws import Draws
 from jaxaudio.train import devices, loop
@@ -118,7 +118,7 @@ class Course:
             self.families,
             self.families,
         )
-        optimizer = optimizers.muon(hyperparameters["train.learning_rate"], ("ear", "calling"))
+        optimizer = muon.muon(hyperparameters["train.learning_rate"], ("ear", "calling"))
         loss_fn = functools.partial(_loss, pupil, self.dtype)
         return [Trainer(init, loss_fn, optimizer, sampler, self.all_epochs, loop.rise_and_fall)]
 

@@ -13,11 +13,13 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from jaxtyping import Array, Int, Shaped
 
+from jaxaudio.kernels import calls
 from jaxaudio.train import host
 
 _AXIS = "replica"
 _REPLICAS_PER_ACCELERATOR = 50  # Ten seeds on five folds.
 _CACHED_VALUES = 2**20  # About this many activations stay in a core's share of the cache.
+_MOST_PACKED_VALUES = 2**22  # Of one clip.
 
 
 def use_all_cores() -> None:
@@ -53,9 +55,11 @@ def micro_batch(batch_size: int, *, activations: int, num_params: int, even: boo
     if not on_cpu():
         return batch_size
     # Each micro-batch also reads and writes a whole gradient, which must not dominate.
-    most = max(max(_CACHED_VALUES, 4 * num_params) // activations, 1)
+    most = max(max(_CACHED_VALUES, 8 * num_params) // activations, 1)
+    # `conv_pool` is much faster on whole packs of clips, even if they overflow the cache.
+    packs = batch_size >= calls.PACK and activations <= _MOST_PACKED_VALUES
+    least = calls.PACK if packs else 2 if even else 1
     # Each costs about half a clip more than its size, and the last is padded.
-    least = 2 if even else 1
     sizes = range(least, max(min(most, batch_size), least) + 1, least)
     return min(sizes, key=lambda size: math.ceil(batch_size / size) * (size + 0.5))
 

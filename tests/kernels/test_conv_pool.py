@@ -20,42 +20,43 @@ FAST = ["matmul", pytest.param("fused", marks=on_cpu)]
 def integers(rng, *shapes):
     """Whole numbers x, w and b: every sum is exact in any order, and windows are full of ties.
 
-    Winograd's transform divides w by 24.
+    Winograd's transform divides w by 24 along each axis.
     """
-    arrays = zip(shapes, (1, 24, 24), strict=True)
+    arrays = zip(shapes, (1, 576, 576), strict=True)
     return [jnp.asarray(unit * rng.integers(-2, 3, shape), jnp.float32) for shape, unit in arrays]
 
 
-def value_and_grads(form, pool, argnums=(0, 1, 2), relu=True):
+def value_and_grads(form, pool, argnums=(0, 1, 2), **options):
     def loss(x, w, b):
-        y = conv_pool(x, w, b, pool, relu=relu, form=form)
+        y = conv_pool(x, w, b, pool, **options, form=form)
         return (y * (jnp.arange(y.size).reshape(y.shape) % 5 - 2)).sum(), y
 
     return jax.grad(loss, argnums, has_aux=True)
 
 
 def assert_same(got, want):
-    jax.tree.map(functools.partial(np.testing.assert_allclose, rtol=0, atol=0.01), got, want)
+    # Far less than the 1 by which a wrong winner would change any gradient.
+    jax.tree.map(functools.partial(np.testing.assert_allclose, rtol=1e-6, atol=0.1), got, want)
 
 
 def random_case(seed):
     rng = np.random.default_rng(seed)
     rank = 1 + seed % 2
-    kernel = np.append(rng.integers(1, 5, rank - 1), 3)
+    kernel = np.append(rng.choice([1, 2, 3, 3, 3], rank - 1), 3)
     pool = rng.integers(1, 12 if rank == 1 else 5, rank)
     space = kernel - 1 + pool + rng.integers(0, 400 if rank == 1 else 25, rank)
     inputs, outputs = rng.integers(1, 40, 2)
-    shapes = (rng.integers(1, 4), *space, inputs), (*kernel, inputs, outputs), (outputs,)
+    shapes = (rng.choice([1, 3, 4, 8]), *space, inputs), (*kernel, inputs, outputs), (outputs,)
     return *shapes, tuple(pool.tolist())
 
 
 CASES = [
-    ((2, 1001, 1), (3, 1, 10), (10,), 4),  # The thesis's first layer, at an odd length.
+    ((4, 1001, 1), (3, 1, 10), (10,), 4),  # The thesis's first layer, at an odd length.
     ((1, 3, 1), (3, 1, 1), (1,), 1),  # One output.
     ((2, 50, 70), (3, 70, 131), (131,), 1),  # Wide and unpooled.
     ((1, 600, 3), (3, 3, 5), (5,), 255),  # The largest pool that a byte holds.
     ((1, 700, 3), (3, 3, 5), (5,), 300),
-    ((2, 21, 34, 1), (3, 3, 1, 10), (10,), 2),  # The mel network's first layer.
+    ((4, 21, 34, 1), (3, 3, 1, 10), (10,), 2),  # The mel network's first layer.
     ((2, 40, 3), (5, 3, 4), (4,), 2),  # Not 3 wide.
     ((1, 33, 33, 2), (3, 3, 2, 3), (3,), 15),
     *map(random_case, range(10)),
@@ -91,18 +92,45 @@ def test_forms_agree_exactly_even_on_ties(form, case):
 
 
 @pytest.mark.parametrize("form", FAST)
+@pytest.mark.parametrize("batch,pool", [(4, 2), (3, 1), (1, 3)])
+def test_padding_is_zeros_up_to_whole_windows(form, batch, pool):
+    x, w, b = integers(np.random.default_rng(8), (batch, 13, 22, 3), (3, 3, 3, 5), (5,))
+    (dx, *rest), y = jax.jit(value_and_grads(form, pool, padded=True))(x, w, b)
+    padded = jnp.pad(x, [(0, 0), (1, 1 + -13 % pool), (1, 1 + -22 % pool), (0, 0)])
+    (want_dx, *want), want_y = jax.jit(value_and_grads("reference", pool))(padded, w, b)
+    assert_same((y, dx, rest), (want_y, want_dx[:, 1:14, 1:23], want))
+
+
+@on_cpu
+def test_a_run_of_blocks_moves_its_maps_only_at_its_ends():
+    def moves(depth):
+        def loss(weights, x):
+            for w, b in weights:
+                x = conv_pool(x, w, b, 2)
+            return (x**2).sum()
+
+        weights = [(jnp.ones((3, 5, 5)), jnp.ones(5))] * depth
+        text = jax.jit(jax.grad(loss)).lower(weights, jnp.ones((4, 200, 5))).compile().as_text()
+        return text.count(" transpose(")
+
+    assert 0 < moves(4) <= moves(1)
+
+
+@pytest.mark.parametrize("form", FAST)
 def test_forms_agree_without_relu(form):
     x, w, b = integers(np.random.default_rng(1), (2, 14, 23, 3), (3, 3, 3, 5), (5,))
-    args = x, w, b - 360  # So that many a window's maximum is negative.
+    args = x, w, b - 8640  # So that many a window's maximum is negative.
     got, want = (jax.jit(value_and_grads(f, 3, relu=False))(*args) for f in (form, "reference"))
     assert_same(got, want)
     assert want[1].min() < 0
 
 
 @pytest.mark.parametrize("form", FAST)
-def test_forms_agree_on_real_numbers(form):
+@pytest.mark.parametrize("space", [(999,), (30, 41)], ids=str)
+def test_forms_agree_on_real_numbers(form, space):
     rng = np.random.default_rng(2)
-    args = [jnp.asarray(rng.normal(size=s), jnp.float32) for s in [(2, 999, 10), (3, 10, 20), 20]]
+    shapes = [(4, *space, 10), (*[3] * len(space), 10, 20), 20]
+    args = [jnp.asarray(rng.normal(size=s), jnp.float32) for s in shapes]
     with jax.default_matmul_precision("highest"):
         got, want = (jax.tree.leaves(value_and_grads(f, 4)(*args)) for f in (form, "reference"))
     for a, b in zip(got, want, strict=True):
@@ -153,7 +181,7 @@ def test_nan_is_not_mistaken_for_silence_and_stays_in_its_clip(form, inputs, pos
 @on_cpu
 def test_a_clips_output_does_not_depend_on_its_batch():
     rng = np.random.default_rng(7)
-    x, w, b = (jnp.asarray(rng.normal(size=s), jnp.float32) for s in [(9, 333, 5), (3, 5, 7), 7])
+    x, w, b = (jnp.asarray(rng.normal(size=s), jnp.float32) for s in [(8, 333, 5), (3, 5, 7), 7])
     np.testing.assert_array_equal(conv_pool(x, w, b, 3)[4], conv_pool(x[4:5], w, b, 3)[0])
 
 

@@ -136,6 +136,37 @@ def test_muon_leaves_the_last_layer_to_adam_whatever_its_name():
     assert np.ptp(np.quantile(sizes["layers_2"], [0.1, 0.9])) < 1e-3 < sizes["layers_1"].std()
 
 
+@pytest.mark.parametrize("rank", [3, 40])
+def test_muon_takes_the_steps_of_optaxs(rank):
+    rng = np.random.default_rng(0)
+    shapes = {"tall": (3, 200, 24), "wide": (40, 90), "first": (3, 16), "last": (64, 5)}
+
+    def draw():  # A low rank leaves singular values that are only rounding.
+        return {
+            name: {"kernel": jnp.asarray(rng.normal(size=(*s[:-1], rank)) @ rng.normal(size=(rank, s[-1])))}
+            for name, s in shapes.items()
+        }
+
+    numbers = optax.contrib.MuonDimensionNumbers
+    axes = {"tall": numbers((0, 1), 2), "wide": numbers(0, 1), "first": None, "last": None}
+    theirs = optax.contrib.muon(
+        1.0,
+        beta=0.9,
+        weight_decay=0.01,
+        adam_learning_rate=0.15,
+        muon_weight_dimension_numbers={name: {"kernel": own} for name, own in axes.items()},
+    )
+    params, gradients, steps = draw(), [draw(), draw(), draw()], []
+    for own in (optimizers.muon(1.0, ("last",)), theirs):
+        state, update = own.init(params), jax.jit(own.update)
+        steps.append([])
+        for gradient in gradients:
+            step, state = update(gradient, state, params)
+            steps[-1] += jax.tree.leaves(step)
+    for got, want in zip(*steps, strict=True):
+        np.testing.assert_allclose(got, want, rtol=0, atol=2e-3 * np.abs(want).max())
+
+
 def test_every_name_that_a_stored_config_would_import_needs_trust():
     named = {"train.loss": "a:loss", "train.optimizer": "b:made", "train.schedule": "c:rate"}
     stored = config.as_stored(config.load("default", named))
