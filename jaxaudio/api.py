@@ -16,11 +16,19 @@ from ml_collections import ConfigDict, FrozenConfigDict
 from jaxaudio.data import audio, inventory, lookup, measuring, paths
 from jaxaudio.data.dataset import Corpus
 from jaxaudio.errors import UserError
-from jaxaudio.predict import batch, detect, embedding, evaluation, formats, searching, stream
+from jaxaudio.predict import (
+    detect,
+    embedding,
+    evaluation,
+    formats,
+    listening,
+    searching,
+    stream,
+)
 from jaxaudio.predict import saliency as masking
 from jaxaudio.report import page
-from jaxaudio.run import classifier, listener, process, whole
 from jaxaudio.run import config as configs
+from jaxaudio.run import listener, opening, process, whole
 from jaxaudio.run.model import Model
 from jaxaudio.storage import claims, files, studies
 from jaxaudio.studies import Setting, Study, catalogue, conduct, findings
@@ -100,7 +108,7 @@ def load_run(workdir: Where, networks: int | None = None, trust: Iterable[str] |
     `trust` is as the commands' --trust.
     """
     process.set_up()
-    return classifier.load(Path(workdir), networks, [trust] if isinstance(trust, str) else [*trust])
+    return opening.load(Path(workdir), networks, [trust] if isinstance(trust, str) else [*trust])
 
 
 def predict(model: Model, recordings: Recordings, **options: Any) -> pd.DataFrame:
@@ -110,7 +118,7 @@ def predict(model: Model, recordings: Recordings, **options: Any) -> pd.DataFram
 
     def rows(file: Path, sound: audio.Sound) -> pd.DataFrame:
         found = np.concatenate([*detect.rows(model, sound, chosen)])
-        about = batch.about(sound) | {"path": paths.printable(file)}
+        about = listening.about(sound) | {"path": paths.printable(file)}
         return formats.table(found[found["listed"]], about, model.decision.names)
 
     return _each(model, _paths(recordings), rows)
@@ -219,7 +227,9 @@ def _each(
     for file in found:
         with audio.naming(file), audio.opened(file) as sound:
             tables.append(rows(file, sound))
-            notes += [f"{file} {remark}" for remark in batch.remarks(model, sound, sound.header())]
+            notes += [
+                f"{file} {remark}" for remark in listening.remarks(model, sound, sound.header())
+            ]
     for note in notes:
         warnings.warn(note, stacklevel=3)
     return pd.concat(tables, ignore_index=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-ANYWHERE = {"errors", "parallel", "progress", "configs", "experiments"}
+ANYWHERE = {"errors", "parallel", "progress", "slurm", "configs", "experiments"}
 
 
 def layers():

@@ -5,14 +5,14 @@ import argparse
 from jaxaudio.data import dataset, lookup
 from jaxaudio.predict import evaluation
 from jaxaudio.report import detector, summary
-from jaxaudio.run import classifier, process
+from jaxaudio.run import opening, process
 from jaxaudio.storage import files
 
 
 def main(args: argparse.Namespace) -> int:
     process.set_up()
     files.check_new(args.output)
-    model = classifier.load(args.workdir, args.networks, args.trust)
+    model = opening.load(args.workdir, args.networks, args.trust)
     corpus = dataset.Corpus(lookup.listing(args.data, args.source, args.read_as))
     found = evaluation.evaluate(model, corpus, args.channel, args.precision)
     if args.output:

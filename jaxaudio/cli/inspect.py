@@ -8,7 +8,8 @@ import tempfile
 from pathlib import Path
 
 from jaxaudio.data import inspection, lookup
-from jaxaudio.report import review, summary
+from jaxaudio.report import inspection as pages
+from jaxaudio.report import summary
 from jaxaudio.storage import cache, files
 
 _MOST_LISTED = 30
@@ -20,9 +21,9 @@ def main(args: argparse.Namespace) -> int:
     found = inspection.inspect(listing)
     print(_as_json(found) if args.json else _as_text(found))
     if args.output:
-        files.write(page := args.output, review.inspection(found).encode())
+        files.write(page := args.output, pages.inspection(found).encode())
     elif not args.json:
-        page = _keep(review.inspection(found).encode(), listing.source)
+        page = _keep(pages.inspection(found).encode(), listing.source)
     if not args.json:
         print(f"All of it, with examples: {page.resolve()}")
     return 0

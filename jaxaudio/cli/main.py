@@ -1,11 +1,13 @@
 """The absl app: reads the command line, runs one command, and words its errors."""
 
 import argparse
+import gc
 import importlib
 import io
 import logging
 import sys
 from pathlib import Path
+from types import ModuleType
 
 from absl import app, flags
 from absl import logging as absl_logging
@@ -75,6 +77,15 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
         for flag in overrides:
             command.add_argument(flag, dest=flag, default=argparse.SUPPRESS, help=argparse.SUPPRESS)
 
+    def takes_slurm(command: argparse.ArgumentParser, work: str) -> None:
+        command.add_argument(
+            "--slurm",
+            nargs="?",
+            const="",
+            metavar="OPTIONS",
+            help=f'{work} as a Slurm job array; --slurm="partition=gpu gpus=1" goes to sbatch',
+        )
+
     train = command("train", "Train many seeds on leak-free splits, and report.", _CONFIG_HELP)
     takes_data(train, f"one or more of these: {_DATA_HELP}", count="*")
     train.add_argument(
@@ -104,13 +115,7 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
         default="laptop",
         help="a small grid with 2 seeds and 30 epochs (the default), or the thesis's",
     )
-    study.add_argument(
-        "--slurm",
-        nargs="?",
-        const="",
-        metavar="OPTIONS",
-        help='train the cells as a Slurm job array; --slurm="partition=gpu gpus=1" goes to sbatch',
-    )
+    takes_slurm(study, "train the cells")
     study.add_argument("--dry-run", action="store_true", help="list the cells, estimate the time")
     study.add_argument("--list", action="store_true", help="list the built-in studies")
 
@@ -167,6 +172,8 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
         "--gap", type=float, default=0.0, metavar="S", help="join events that are this close"
     )
 
+    takes_slurm(predict, "hear the recordings")
+
     search = command("search", "Rank the events in recordings by how like some examples they are.")
     search.add_argument(
         "examples", type=Path, metavar="EXAMPLES", help="a clip, a folder of clips, or any DATA"
@@ -175,6 +182,7 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
     writes(search, "the table")
     search.add_argument("--channel", type=int, metavar="N", help="listen to only this one")
     search.add_argument("--seed", type=int, default=0, metavar="N", help="default: 0")
+    takes_slurm(search, "hear the recordings")
 
     def takes_detections(command: argparse.ArgumentParser, recordings: str) -> None:
         command.add_argument(
@@ -279,10 +287,19 @@ def parse(argv: list[str]) -> argparse.Namespace:
     return args
 
 
+def _command(name: str) -> ModuleType:
+    """Imports a command. What imports make is never garbage, so no time goes to looking for any."""
+    gc.disable()
+    try:
+        return importlib.import_module(f"jaxaudio.cli.{name}")
+    finally:
+        gc.enable()
+
+
 def main(args: argparse.Namespace) -> int:
     absl_logging.get_absl_handler().setFormatter(logging.Formatter("%(message)s"))
     try:
-        return importlib.import_module(f"jaxaudio.cli.{args.command}").main(args)
+        return _command(args.command).main(args)
     except UserError as error:
         message, status = str(error), 2
     except OSError as error:

@@ -1,6 +1,7 @@
 """`jaxaudio predict`."""
 
 import argparse
+import functools
 import sys
 from pathlib import Path
 
@@ -8,9 +9,10 @@ import pandas as pd
 
 from jaxaudio.data import inventory
 from jaxaudio.errors import UserError
-from jaxaudio.predict import batch, detect, formats, output
-from jaxaudio.report import review
-from jaxaudio.run import classifier, process
+from jaxaudio.predict import batch, detect, formats, output, shares
+from jaxaudio.predict.listening import Listening
+from jaxaudio.report import detections
+from jaxaudio.run import opening, process
 from jaxaudio.run.model import Model
 from jaxaudio.storage import files
 from jaxaudio.storage.detections import Record
@@ -31,17 +33,20 @@ def main(args: argparse.Namespace) -> int:
             raise UserError("Audacity needs a file for each recording. Give --output a folder.")
         tables = formats.label_files(target, [file.resolve() for file in recordings])
     output.check(target, [*tables, page, listed])
-    model = classifier.load(args.workdir, args.networks, args.trust).answering(options.rows)
+    array = output.array(target, args.slurm)
+    load = functools.partial(_load, args.workdir.absolute(), args.networks, args.trust, args.rows)
+    model = opening.load(args.workdir, args.networks, args.trust, args.rows)
     model.channel(args.channel)  # A bad one should not wait for the audio, nor a bad precision.
     options.decision(model)
 
     with output.claim(target, model, options, args.format, recordings) as record:
         closed = batch.unreadable_folders(left_out)
-        problems = closed + batch.run(model, recordings, options, record)
+        if array:
+            shares.hear(array, load, options, recordings, record)
+        problems = closed + batch.run(Listening(model, options, record), recordings)
         for problem in problems[:_MOST_LISTED]:
             kind = "Skipped" if problem.skipped else "Note"
             print(f"{kind}: {problem.path} {problem.problem}", file=sys.stderr)
-        record.seal()
         ever = closed + batch.problems_of(record)
         if ever:
             output.write(target, listed, [files.as_csv(pd.DataFrame(ever)).decode()])
@@ -51,7 +56,9 @@ def main(args: argparse.Namespace) -> int:
         if skipped - len(closed) == len(recordings):
             raise UserError(f"None of the recordings can be read. {listed} says why.")
         _write_tables(args.format, target, record, model, options)
-        output.write(target, page, [review.html(model, record, options, ever, left_out.named())])
+        output.write(
+            target, page, [detections.html(model, record, options, ever, left_out.named())]
+        )
 
     heard = record.recordings.values()
     hours = sum(own.frames / own.sample_rate for own in heard) / 3600
@@ -65,6 +72,12 @@ def main(args: argparse.Namespace) -> int:
         lost = f"Skipped {skipped} of {len(recordings) + len(closed)} files. " if skipped else ""
         print(f"{lost}Problems: {listed}")
     return int(skipped > 0)
+
+
+def _load(workdir: Path, networks: int | None, trust: list[str], rows: str) -> Model:
+    """Opens the run in one of a cluster's jobs."""
+    process.set_up()
+    return opening.load(workdir, networks, trust, rows)
 
 
 def _write_tables(

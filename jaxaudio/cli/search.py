@@ -10,11 +10,12 @@ from jaxaudio.run import process
 
 def main(args: argparse.Namespace) -> int:
     process.set_up()
-    output.check_for_search(args.output)
+    searching.check(args.output)
+    array = output.array(args.output, args.slurm)
     listing = lookup.listings([args.examples], loose=True)
     print(listing.notes[0], file=sys.stderr)
-    found = searching.search(dataset.Corpus(listing), args.audio, args.channel, args.seed)
-    output.write_search(args.output, found, args.channel)
+    found = searching.search(dataset.Corpus(listing), args.audio, args.channel, args.seed, array)
+    searching.write(args.output, found, args.channel)
 
     for problem in found.skipped:
         print(f"Skipped: {problem.path} {problem.problem}", file=sys.stderr)

@@ -8,6 +8,7 @@ import shlex
 import sys
 from pathlib import Path
 
+from jaxaudio import slurm
 from jaxaudio.cli import report
 from jaxaudio.data import dataset, lookup
 from jaxaudio.errors import UserError
@@ -24,7 +25,7 @@ def main(args: argparse.Namespace) -> int:
     if not (args.study and args.workdir):
         raise UserError("Give a study's name or file, and --workdir. --list shows the names.")
     catalogue.find(args.study)  # A mistyped name should not wait for the data.
-    executor = None if args.slurm is None else cluster.slurm(args.workdir, args.slurm)
+    array = None if args.slurm is None else slurm.array(args.workdir / studies.SLURM, args.slurm)
     plan = _plan(args)
     if args.dry_run:
         return _dry_run(plan, args.workdir)
@@ -32,7 +33,7 @@ def main(args: argparse.Namespace) -> int:
     say = functools.partial(print, file=sys.stderr)
     with conduct.claim(plan, args.workdir):
         replan = functools.partial(_plan, args)
-        lost = cluster.train(executor, plan, replan, args.workdir) if executor else {}
+        lost = cluster.train(array, plan, replan, args.workdir) if array else {}
         outcomes = conduct.run(plan, args.workdir, lost, say)
         report.publish_studies(args.workdir, only=plan.name)
     if best := findings.winner(outcomes):

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from jaxtyping import Float
 
-from jaxaudio.detection import events, head, hearing, templates
+from jaxaudio.detection import events, head, hearing, matching
 from jaxaudio.detection.hearing import MARGIN, PLACES_PER_STEP, Grid, Heard, Wave
-from jaxaudio.detection.templates import Template
+from jaxaudio.detection.matching import Template
 
 # An event in a recording's own samples and hertz.
 FOUND = np.dtype(
@@ -38,12 +38,15 @@ class Detector:
         room = hearing.chunk_steps(steps) - steps
         whole = np.pad(chunk.features, ((0, room), (0, 0))), np.pad(chunk.is_sounding, (0, room))
         inner = slice(MARGIN * PLACES_PER_STEP, (steps - MARGIN) * PLACES_PER_STEP)
-        said, contrast = np.asarray(head.answers(self.params, *whole))[inner], chunk.contrast
+        said = np.asarray(head.answers(self.params, *whole))[inner]
         fits = np.full(said.shape[:2], np.nan, np.float32)
         fits[:, [own.label for own in self.templates]] = 0
-        for label in np.flatnonzero(said[..., 1].max(axis=0) >= events.LEAST_SCORE):
-            if shapes := [own for own in self.templates if own.label == label]:
-                fits[:, label] = templates.correlations(shapes, contrast).max(axis=0)[inner]
+        is_heard = said[..., 1].max(axis=0) >= events.LEAST_SCORE
+        if shapes := [own for own in self.templates if is_heard[own.label]]:
+            each = matching.correlations(shapes, chunk.contrast)[:, inner]
+            labels = np.array([own.label for own in shapes])
+            for label in np.unique(labels):
+                fits[:, label] = each[labels == label].max(axis=0)
         return np.dstack([said, fits])
 
     def events(self, chunks: Iterable[Heard]) -> np.ndarray:

@@ -4,12 +4,13 @@ No threshold enters here. So any threshold can be tried later on the same events
 """
 
 import itertools
-from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
-from jaxtyping import Float
-from scipy import signal
+from jaxtyping import Float, Int
 from scipy.special import expit, logit
+
+from jaxaudio.detection import peaks
 
 # Times are in places, and the band is in shares of the bands.
 EVENT = np.dtype(
@@ -23,9 +24,9 @@ EVENT = np.dtype(
     ]
 )
 LEAST_SCORE = 0.01  # A core with a lower chance is no event.
-Answers = Float[
-    np.ndarray, "places classes 5"
-]  # The fields of `head.Said`, and the best template's fit.
+# The fields of `head.Said`, and the best template's fit.
+Answers = Float[np.ndarray, "places classes 5"]
+Places = Float[np.ndarray, " places"]
 _LEAST_DIP = 0.4  # Of the lower of two cores, or they are one call.
 _EDGE = 0.5  # A call ends where its chance has fallen to this share.
 _USUAL_FIT, _FIT_WEIGHT = 0.5, 14.0  # From a template's correlation to log-odds.
@@ -84,33 +85,51 @@ def in_windows(
 
 
 def of_answers(answers: Answers) -> np.ndarray:
+    """Returns an event around each clear peak of a class's cores, as far as the dips beside it."""
     labels = np.flatnonzero(answers[..., 1].max(axis=0, initial=0) >= LEAST_SCORE)
-    rows = [row for label in labels for row in _of_class(answers[:, label], int(label))]
-    return np.array(rows, EVENT)
+    # The classes' places follow each other, with two empty ones between them.
+    rows = np.pad(answers[:, labels].T, ((0, 0), (0, 0), (1, 1))).astype(float)
+    (present, core, low, high, fit), length = rows.reshape(len(rows), -1), rows.shape[2]
+    smooth = np.convolve(np.append(core, 0), [0.25, 0.5, 0.25])[1 : len(core) + 1]
+    if not len(tops := peaks.tops(smooth, LEAST_SCORE)):
+        return np.zeros(0, EVENT)
+    tops = tops[peaks.prominences(smooth, tops) >= _LEAST_DIP * smooth[tops]]
+    starts, stops = _ends(present, core, tops, length)
+
+    def over(join: np.ufunc, values: np.ndarray, rim: Any = 0) -> np.ndarray:
+        return join.reduceat(values, np.column_stack([starts + rim, stops - rim]).ravel())[::2]
+
+    def mean(values: np.ndarray) -> np.ndarray:
+        return over(np.add, values * (core + 1e-9)) / over(np.add, core + 1e-9)
+
+    found, (row, place) = np.zeros(len(tops), EVENT), np.divmod(starts, length)
+    found["start"], found["stop"], found["label"] = (
+        place - 1,
+        place - 1 + stops - starts,
+        labels[row],
+    )
+    chances = np.sqrt(smooth[tops] * mean(present))
+    found["score"] = _with_fit(chances, over(np.maximum, fit, (stops - starts) // 4))
+    found["low"], found["high"] = np.sort(np.clip([mean(low), mean(high)], 0, 1), axis=0)
+    return found
 
 
-def _of_class(answers: Float[np.ndarray, "places 5"], label: int) -> Iterator[tuple]:
-    """Yields an event around each clear peak of the cores, as far as the dips beside that."""
-    present, core, low, high, fit = answers.T
-    smooth = np.convolve(
-        core, [0.25, 0.5, 0.25]
-    )  # One longer at each end, so an end can be a peak.
-    peaks, shapes = signal.find_peaks(smooth, height=LEAST_SCORE, prominence=0)
-    peaks = peaks[shapes["prominences"] >= _LEAST_DIP * smooth[peaks]] - 1
-    dips = [a + 1 + core[a + 1 : b].argmin() for a, b in itertools.pairwise(peaks)]
-    for peak, first, end in zip(peaks, [0, *dips], [*dips, len(core)], strict=False):
-        outside = first + np.flatnonzero(present[first:end] < _EDGE * present[peak])
-        start = outside[outside < peak].max(initial=first - 1) + 1
-        stop = outside[outside > peak].min(initial=end)
-        weights = core[start:stop] + 1e-9
-        chance = np.sqrt(smooth[peak + 1] * np.average(present[start:stop], weights=weights))
-        rim = (stop - start) // 4
-        score = _with_fit(float(chance), float(fit[start + rim : stop - rim].max()))
-        band = np.average([low[start:stop], high[start:stop]], axis=1, weights=weights)
-        yield start, stop, label, score, *np.sort(band.clip(0, 1))
+def _ends(
+    present: Places, core: Places, tops: Int[np.ndarray, " events"], length: int
+) -> tuple[Int[np.ndarray, " events"], Int[np.ndarray, " events"]]:
+    """Returns where each event starts and stops. Each class has `length` places."""
+    dips = np.array([a + 1 + core[a + 1 : b].argmin() for a, b in itertools.pairwise(tops)], int)
+    class_starts = tops // length * length
+    is_first = np.append(True, np.diff(class_starts) > 0)
+    firsts = np.where(is_first, class_starts + 1, np.append(0, dips))
+    ends = np.where(np.roll(is_first, -1), class_starts + length - 1, np.append(dips, 0))
+    levels = present[tops].repeat(np.diff([0, *firsts[1:], len(present)]))
+    outside = np.concatenate([[-1], np.flatnonzero(present < _EDGE * levels), [len(present)]])
+    after = np.searchsorted(outside, tops)
+    return np.maximum(outside[after - 1] + 1, firsts), np.minimum(outside[after], ends)
 
 
-def _with_fit(chance: float, fit: float) -> float:
+def _with_fit(chances: np.ndarray, fits: np.ndarray) -> np.ndarray:
     """Returns the mean of the head's opinion and the templates', if there are any, as a chance."""
-    odds = logit(np.clip(chance, 1e-4, 1 - 1e-4))
-    return expit(odds if np.isnan(fit) else (odds + _FIT_WEIGHT * (fit - _USUAL_FIT)) / 2)
+    odds = logit(np.clip(chances, 1e-4, 1 - 1e-4))
+    return expit(np.where(np.isnan(fits), odds, (odds + _FIT_WEIGHT * (fits - _USUAL_FIT)) / 2))

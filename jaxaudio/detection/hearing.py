@@ -3,7 +3,10 @@
 import dataclasses
 import functools
 import itertools
+import math
 from collections.abc import Iterable, Iterator
+from fractions import Fraction
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
@@ -15,16 +18,17 @@ from jaxtyping import Array, Bool, Float
 from jaxaudio import parallel
 from jaxaudio.data import channels
 from jaxaudio.data.wav import Samples
+from jaxaudio.detection import picture
 from jaxaudio.frontends import ear, warped
 from jaxaudio.models.ear import FRAMES_PER_STEP, EarNet
+from jaxaudio.storage import files
 
 Wave = Float[np.ndarray, " samples"]
 PLACES_PER_STEP = 4  # A detector answers for so many moments in each step.
 FRAMES_PER_PLACE = FRAMES_PER_STEP // PLACES_PER_STEP
 MARGIN = 16  # Steps on each side of a chunk. Sound beyond them makes almost no difference.
-_CHUNKS = (64, 256)  # Steps. The shorter is for what fits in it, such as a clip.
-_REACH = 10  # Levels are relative to those of so many steps on each side.
-_RANGE_DB = 70.0
+_CHUNKS = (64, 128, 192, 256)  # Steps. The shorter are for what fits in them, such as a clip.
+_NEAR = 1.5  # A rate within this factor of the grid's costs less to hear as it is than to resample.
 _CONTRAST_WEIGHT = 3.0  # It then varies about as much as the ear's own outputs.
 
 
@@ -46,7 +50,11 @@ class Grid:
     def place_s(self) -> float:
         return FRAMES_PER_PLACE * self.hop / self.sample_rate
 
-    @property
+    @functools.cached_property
+    def window(self) -> int:
+        return self.bands.window
+
+    @functools.cached_property
     def bands(self) -> warped.Warped:
         return warped.Warped(self.sample_rate, self.hop, ear.BANDS, self.low_hz, parent=None)
 
@@ -72,29 +80,35 @@ class Heard(NamedTuple):
         return Heard(*(np.pad(own, [(MARGIN, MARGIN), (0, 0)][: own.ndim], "edge") for own in self))
 
 
-def hear(grid: Grid, wave: Any) -> Heard:
+def hear(grid: Grid, wave: Wave) -> Heard:
     """Returns what the ear makes of a wave of whole steps."""
-    weights = ear.Ear(grid.sample_rate, file=grid.ear, parent=None).frozen()["frozen"]
-    return Heard(*jax.device_get(_hear(grid, weights, wave)))
+    return _of_steps(grid, wave, grid.sample_rate, len(wave) // grid.step)
 
 
 def of_clip(grid: Grid, wave: Wave) -> Heard:
     """Returns what the ear makes of any wave, once silence has made it long enough."""
-    steps = max(-(-len(wave) // grid.step), ear.LEAST_FRAMES // FRAMES_PER_STEP)
-    return hear(grid, np.pad(wave, (0, steps * grid.step - len(wave))))
+    steps = max(math.ceil(len(wave) / grid.step), ear.LEAST_FRAMES // FRAMES_PER_STEP)
+    return _of_steps(grid, wave, grid.sample_rate, steps)
 
 
 def along(grid: Grid, parts: Iterable[Samples], sample_rate: int, channel: int) -> Iterator[Heard]:
     """Yields all of a recording in overlapping chunks. Each has a `MARGIN` on both sides."""
+    is_near = max(sample_rate, grid.sample_rate) <= _NEAR * min(sample_rate, grid.sample_rate)
+    rate = sample_rate if is_near else grid.sample_rate
 
-    def work(chunk: Samples) -> Heard:
-        steps = -(-len(chunk) // grid.step)
-        size = chunk_steps(steps)
-        wave = np.pad(channels.mono(chunk, channel), (0, size * grid.step - len(chunk)))
-        return Heard(*(own[:steps] for own in hear(grid, wave)))
+    def work(chunk: tuple[Samples, int]) -> Heard:
+        samples, steps = chunk
+        heard = _of_steps(grid, channels.mono(samples, channel), rate, chunk_steps(steps))
+        return Heard(*(own[:steps] for own in heard))
 
-    resampled = _resampled(parts, sample_rate, grid.sample_rate)
-    return parallel.each(work, _chunks(resampled, _CHUNKS[-1] * grid.step, MARGIN * grid.step))
+    step = Fraction(grid.step * rate, grid.sample_rate)
+    return parallel.each(work, _chunks(_resampled(parts, sample_rate, rate), step))
+
+
+@functools.cache
+def version() -> str:
+    """Returns a text that changes whenever what is heard of the same samples may."""
+    return " ".join(files.digest(Path(own)) for own in (__file__, picture.__file__))
 
 
 def chunk_steps(steps: int) -> int:
@@ -114,53 +128,45 @@ def _resampled(parts: Iterable[Samples], old: int, new: int) -> Iterator[Samples
         yield stream.resample_chunk(part[:0], last=True)
 
 
-def _chunks(parts: Iterator[Samples], length: int, margin: int) -> Iterator[Samples]:
-    """Yields chunks whose middles follow each other. Beyond the recording, margins are silent."""
+def _chunks(parts: Iterator[Samples], step: Fraction) -> Iterator[tuple[Samples, int]]:
+    """Yields chunks whose middles follow each other, and the steps of each.
+
+    Beyond the recording, margins are silent. A `step` is in samples, and need not be whole.
+    """
     if (first := next(parts, None)) is None:
         return
-    silence = np.zeros((margin, first.shape[1]), np.float32)
-    held, count = [silence], margin
+
+    def at(steps: int) -> int:
+        """Returns where so many steps end. The recording begins at 0."""
+        return round(steps * step)
+
+    silence, most = np.zeros((at(MARGIN), first.shape[1]), np.float32), _CHUNKS[-1]
+    held, begun, end = [silence], -MARGIN, 0  # What is held runs from step `begun` to sample `end`.
     for part in itertools.chain([first], parts, [silence]):
-        held, count = [*held, part], count + len(part)
-        while count >= length:
-            whole = np.concatenate(held)
-            yield whole[:length]
-            held, count = [whole[length - 2 * margin :]], count - length + 2 * margin
-    if count > 2 * margin:
-        yield np.concatenate(held)
+        held, end = [*held, part], end + len(part)
+        while end >= at(begun + most):
+            whole, start = np.concatenate(held), at(begun)
+            yield whole[: at(begun + most) - start], most
+            begun += most - 2 * MARGIN
+            held = [whole[at(begun) - start :]]
+    if end > at(begun + 2 * MARGIN):
+        yield np.concatenate(held), min(math.ceil(end / step) - begun, most)
 
 
-@functools.partial(jax.jit, static_argnums=0)
-def _hear(grid: Grid, weights: Any, wave: Float[Array, " samples"]) -> tuple[Array, ...]:
-    picture = _picture(grid.bands, wave)
-    heard: Any = EarNet(parent=None).apply({"params": weights}, picture[None])
-    by_place = jnp.maximum(picture[..., 1], 0).reshape(-1, FRAMES_PER_PLACE, ear.BANDS).mean(axis=1)
+def _of_steps(grid: Grid, wave: Wave, rate: int, steps: int) -> Heard:
+    """Hears so many steps of a wave at any rate. If it is shorter, silence follows."""
+    framing = picture.Framing(grid.sample_rate, grid.hop, grid.window, rate, steps)
+    sound = picture.framed(framing, wave)
+    return Heard(*jax.device_get(_hear(grid, framing, ear.weights(grid.ear), sound)))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def _hear(
+    grid: Grid, framing: picture.Framing, weights: Any, sound: picture.Framed
+) -> tuple[Array, ...]:
+    seen = picture.of(grid.bands, framing, sound)
+    heard: Any = EarNet(parent=None).apply({"params": weights}, seen[None])
+    by_place = jnp.maximum(seen[..., 1], 0).reshape(-1, FRAMES_PER_PLACE, ear.BANDS).mean(axis=1)
     contrast = _CONTRAST_WEIGHT * by_place.reshape(-1, PLACES_PER_STEP * ear.BANDS)
     features = jnp.concatenate([heard.patterns[0], heard.features[0], contrast], axis=1)
-    return features.astype(jnp.float16), ear.sounding(picture) > 0
-
-
-def _picture(
-    bands: warped.Warped, wave: Float[Array, " samples"]
-) -> Float[Array, "frames bands 6"]:
-    """Returns `ear.image`, but with the means of a moving window in place of the whole clip's."""
-    wave, steps = warped.centred(wave), len(wave) // bands.hop // FRAMES_PER_STEP
-    frames = steps * FRAMES_PER_STEP
-    power = bands.band_power(wave, bands.window, bands.hop)[:frames]
-    distances = np.abs(np.arange(steps) - np.arange(steps)[:, None])
-    nearness = np.maximum(1 - distances / _REACH, 0).astype(np.float32)
-
-    def by_step(values: Array) -> Array:
-        return values.reshape(steps, FRAMES_PER_STEP, -1)
-
-    def by_frame(values: Array) -> Array:
-        return values.repeat(FRAMES_PER_STEP, axis=0)
-
-    peaks = (nearness * by_step(power).max(axis=(1, 2))).max(axis=1, keepdims=True)
-    floor = by_frame(peaks) * 10 ** (-_RANGE_DB / 10) + 1e-20
-    db = 10 * jnp.log10(power + floor)
-    sounding = power.max(axis=1, keepdims=True) > floor
-    totals, counts = (nearness @ by_step(x).sum(axis=1) for x in (db * sounding, 1.0 * sounding))
-    means = jnp.where(by_frame(counts) > 0, by_frame(totals / (counts + 1e-9)), db)
-    flutter = ear.flutter(ear.fine_power(bands, wave, frames), floor[..., None] / 8)
-    return jnp.concatenate([warped.relative_to(means, db, sounding), flutter], axis=2)
+    return features.astype(jnp.float16), ear.sounding(seen) > 0

@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from jaxaudio import parallel
-from jaxaudio.detection import events, head, hearing, lessons, scenes, templates
+from jaxaudio.detection import events, head, hearing, lessons, matching, scenes, templates
 from jaxaudio.detection.detector import Detector
 from jaxaudio.detection.hearing import FRAMES_PER_PLACE
 from jaxaudio.detection.labelled import ANNOTATED, UNLABELLED
@@ -41,7 +41,7 @@ class Hidden(NamedTuple):
 
     material: Material
     partly: list[int]
-    templates: list[templates.Template]
+    templates: list[matching.Template]
     scout: Detector | None
 
 

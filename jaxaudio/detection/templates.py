@@ -1,21 +1,16 @@
-"""Spectrogram cross-correlation. By itself it is the classical detector that each report shows.
+"""Makes templates of calls. Alone, they are the classical detector that each report shows."""
 
-It also has a say in our detector's scores, since it is strict about a call's shape where the ear
-is lenient.
-"""
-
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from jaxtyping import Float
-from numpy.lib.stride_tricks import sliding_window_view
 from scipy import signal
 
 from jaxaudio import parallel
-from jaxaudio.detection import events, hearing, material
+from jaxaudio.detection import events, hearing, matching, material
 from jaxaudio.detection.hearing import FRAMES_PER_PLACE, MARGIN, PLACES_PER_STEP, Grid
+from jaxaudio.detection.matching import Template
 from jaxaudio.detection.material import SCENE_FRAMES, Material, Taken
 from jaxaudio.frontends.ear import BANDS
 
@@ -25,20 +20,6 @@ _MOST_PLACES = 2 * MARGIN * PLACES_PER_STEP - 2  # A longer call is matched by i
 _LEAST_PLACES = 4
 _LEAST_SCORE = 0.15
 _SPARE_BANDS = 3
-_NOISE = 0.03  # Of the contrast's SD, so that an empty stretch matches nothing.
-
-
-class Template(NamedTuple):
-    """A call's contrast from its `first_band` up, with a mean of 0 and a length of 1."""
-
-    label: int
-    shape: Float[np.ndarray, "places own_bands"]
-    first_band: int
-    part: int = 0
-
-    @property
-    def bands(self) -> slice:
-        return slice(self.first_band, self.first_band + self.shape.shape[1])
 
 
 def of(own: Material) -> list[Template]:
@@ -65,52 +46,20 @@ def chosen(templates: Sequence[Template], parts: Sequence[int], most: int) -> li
     return [templates[row] for row in in_turn.groupby("label").head(most).index]
 
 
-def as_arrays(templates: Sequence[Template]) -> dict[str, np.ndarray]:
-    return {f"{own.label}/{own.first_band}/{n}": own.shape for n, own in enumerate(templates)}
-
-
-def from_arrays(arrays: Mapping[str, np.ndarray]) -> list[Template]:
-    numbers = {name: [*map(int, name.split("/"))] for name in sorted(arrays)}
-    return [Template(label, arrays[name], first) for name, (label, first, _) in numbers.items()]
-
-
 def find(templates: Sequence[Template], contrast: Float[np.ndarray, "places bands"]) -> np.ndarray:
     """Returns an `events.EVENT` wherever a class's best template fits better than just beside."""
-    rows = []
-    for label in {template.label for template in templates}:
-        own = [template for template in templates if template.label == label]
-        fits = correlations(own, contrast)
-        lengths = np.array([len(template.shape) for template in own])
-        peaks, _ = signal.find_peaks(fits.max(axis=0), _LEAST_SCORE, distance=np.median(lengths))
-        for peak, best in zip(peaks, fits[:, peaks].argmax(axis=0), strict=True):
-            start, bands = peak - lengths[best] // 2, own[best].bands
-            band = bands.start / BANDS, bands.stop / BANDS
-            rows.append((start, start + lengths[best], label, fits[best, peak], *band))
-    return np.array(rows, events.EVENT)
-
-
-def correlations(
-    templates: Sequence[Template], contrast: Float[np.ndarray, "places bands"]
-) -> Float[np.ndarray, "templates places"]:
-    """Returns Pearson's correlation with the stretch that has its middle at each place."""
-    lengths, widths = np.array([own.shape.shape for own in templates]).T[..., None]
-    padded = np.pad(contrast.T, ((0, 0), (_MOST_PLACES, _MOST_PLACES)))
-    products, in_band = np.zeros((len(templates), len(contrast))), np.zeros((len(templates), BANDS))
-    for row, own in enumerate(templates):
-        length, first = len(own.shape), _MOST_PLACES - len(own.shape) // 2
-        each = own.shape @ padded[own.bands, first : first + len(contrast) + length - 1]
-        products[row] = np.einsum("iij->j", sliding_window_view(each, len(contrast), axis=1))
-        in_band[row, own.bands] = 1
-
-    firsts = np.arange(len(contrast)) + _MOST_PLACES - lengths // 2 - 1
-
-    def means(values: Float[np.ndarray, "bands padded"]) -> Float[np.ndarray, "templates places"]:
-        totals = in_band @ values.cumsum(axis=1, dtype=float)
-        before, after = (np.take_along_axis(totals, at, 1) for at in (firsts, firsts + lengths))
-        return (after - before) / (lengths * widths)
-
-    variances = (means(padded**2) - means(padded) ** 2).clip(0)
-    return products / np.sqrt(lengths * widths * (variances + _NOISE**2))
+    found, fits = [np.zeros(0, events.EVENT)], matching.correlations(templates, contrast)
+    labels, lengths, lows, highs = matching.sizes(templates)
+    for label in np.unique(labels):
+        own = np.flatnonzero(labels == label)
+        best_fits, distance = fits[own].max(axis=0), np.median(lengths[own])
+        peaks, _ = signal.find_peaks(best_fits, _LEAST_SCORE, distance=distance)
+        best, rows = own[fits[own][:, peaks].argmax(axis=0)], np.zeros(len(peaks), events.EVENT)
+        rows["start"], rows["label"] = peaks - lengths[best] // 2, label
+        rows["stop"], rows["score"] = rows["start"] + lengths[best], best_fits[peaks]
+        rows["low"], rows["high"] = lows[best] / BANDS, highs[best] / BANDS
+        found.append(rows)
+    return np.concatenate(found)
 
 
 def _template(taken: Taken, label: int, part: int, grid: Grid) -> Template:

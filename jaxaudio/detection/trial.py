@@ -13,7 +13,7 @@ import pandas as pd
 
 from jaxaudio import parallel
 from jaxaudio.data import audio
-from jaxaudio.detection import events, hearing, scenes, scoring, survey, templates
+from jaxaudio.detection import events, hearing, matching, scenes, scoring, survey, templates
 from jaxaudio.detection.detector import Detector
 from jaxaudio.detection.hearing import MARGIN, PLACES_PER_STEP, Heard, Wave
 from jaxaudio.detection.labelled import ANNOTATED
@@ -55,7 +55,7 @@ def of_part(
     stage: Stage,
     part: int,
     heads: Mapping[int, Detector],
-    shapes: list[templates.Template],
+    shapes: list[matching.Template],
     count: int,
     advance: Callable[[], object],
 ) -> list[Trial]:
@@ -121,7 +121,7 @@ def _marks_of(material: Material, stretch: Any, marks: pd.DataFrame) -> pd.DataF
 def _listen(
     material: Material,
     heads: Mapping[int, Detector],
-    shapes: list[templates.Template],
+    shapes: list[matching.Template],
     chunks: Iterable[Heard],
     marks: pd.DataFrame,
 ) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -1,6 +1,7 @@
 """The STFT, the mel spectrogram and PCEN as librosa defines them, but with time first."""
 
 import functools
+import math
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +13,7 @@ _BREAK_HZ = 1000.0
 _BREAK_MEL = 15.0
 _LOG_STEP = np.log(6.4) / 27
 
-_FILTER_GROUPS = 8
+_MOST_GROUPS, _LEAST_GROUP = 8, 16  # Of bands. Fewer would not fill a vector.
 
 
 class WindowTooLong(ValueError):
@@ -158,7 +159,8 @@ def apply_filters(
 ) -> Float[Array, "frames bands"]:
     """Returns `x @ filters`. Each group of adjacent bands skips the many bins where it is zero."""
     parts = []
-    for group in np.array_split(filters, min(_FILTER_GROUPS, filters.shape[1]), axis=1):
+    groups = min(math.ceil(filters.shape[1] / _LEAST_GROUP), _MOST_GROUPS)
+    for group in np.array_split(filters, groups, axis=1):
         used = np.asarray(group.any(axis=1))
         unused_above = used[::-1].argmax()
         bins = slice(used.argmax(), len(used) - unused_above)

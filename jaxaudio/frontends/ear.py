@@ -25,7 +25,7 @@ SHIPPED = {
 }
 BANDS = 96
 LEAST_FRAMES = 64  # What it was trained on. A shorter clip is padded.
-_SUBFRAMES = 4
+SUBFRAMES = 4
 _FLUTTER_DB = 10.0
 _CEPSTRA = 20
 _CEPSTRA_WEIGHT = 0.025  # They then vary about half as much as each of the network's two parts.
@@ -68,14 +68,18 @@ class Ear(nn.Module):
 
     @nn.nowrap
     def bands(self) -> warped.Warped:
-        hop = max(self.hop // _SUBFRAMES, 1) * _SUBFRAMES
+        hop = max(self.hop // SUBFRAMES, 1) * SUBFRAMES
         return warped.Warped(self.sample_rate, hop, BANDS, self.low_hz, self.high_hz, parent=None)
 
     @nn.nowrap
     def frozen(self) -> dict[str, Any]:
         """Returns its weights as Flax variables. Without them, `apply` makes them constants."""
-        path = locate(self.file)
-        return {"frozen": _read(path, path.stat().st_mtime_ns)}
+        return {"frozen": weights(self.file)}
+
+
+def weights(file: str) -> dict[str, Any]:
+    path = locate(file)
+    return _read(path, path.stat().st_mtime_ns)
 
 
 def locate(file: str) -> Path:
@@ -91,13 +95,15 @@ def locate(file: str) -> Path:
 @functools.lru_cache(maxsize=2)
 def _read(path: Path, changed: int) -> dict[str, Any]:
     """Reads a file once. `changed` tells it from one that has replaced it."""
-    picture = jax.ShapeDtypeStruct((1, FRAMES_PER_STEP, BANDS, 2 + _SUBFRAMES), jnp.float32)
-    wanted = jax.eval_shape(EarNet(parent=None).init, np.zeros(2, np.uint32), picture)["params"]
     with files.intact(path, "install jaxaudio or run jaxaudio pretrain again"):
         stored = unflatten_dict(files.read_arrays(path), sep="/")
-        whole = jax.tree.map(lambda like, own: own.astype("f").reshape(like.shape), wanted, stored)
+        whole = jax.tree.map(lambda own: own.astype("f"), stored)
+        if path not in SHIPPED.values():  # This takes longer than to hear a minute of sound.
+            picture = jax.ShapeDtypeStruct((1, FRAMES_PER_STEP, BANDS, 2 + SUBFRAMES), jnp.float32)
+            wanted = jax.eval_shape(EarNet(parent=None).init, np.zeros(2, np.uint32), picture)
+            whole = jax.tree.map(lambda like, own: own.reshape(like.shape), wanted["params"], whole)
     with jax.ensure_compile_time_eval():  # It may first be read while a program is traced.
-        return jax.tree.map(jnp.asarray, whole)
+        return jax.device_put(whole)
 
 
 def image(bands: warped.Warped, wave: Wave) -> Float[Array, "frames bands 6"]:
@@ -109,20 +115,17 @@ def image(bands: warped.Warped, wave: Wave) -> Float[Array, "frames bands 6"]:
     frames = steps * FRAMES_PER_STEP
     wave = jnp.pad(warped.centred(wave), (0, max(frames * bands.hop - len(wave), 0)))
     power = bands.band_power(wave, bands.window, bands.hop)[:frames]
-    fine = fine_power(bands, wave, frames)
+    fine = bands.band_power(wave, bands.window // SUBFRAMES, bands.hop // SUBFRAMES)
+    fine = fine[: frames * SUBFRAMES].reshape(frames, SUBFRAMES, -1)
     fluttering = flutter(fine / jnp.maximum(fine.max(), 1e-20), 1e-6)
     return jnp.concatenate([warped.level_and_contrast(power), fluttering], axis=2)
 
 
-def fine_power(bands: warped.Warped, wave: Wave, frames: int) -> Float[Array, "frames bands 4"]:
-    """Returns each band's power at four moments within each frame."""
-    fine = bands.band_power(wave, bands.window // _SUBFRAMES, bands.hop // _SUBFRAMES)
-    return fine[: frames * _SUBFRAMES].reshape(frames, _SUBFRAMES, -1).swapaxes(1, 2)
-
-
-def flutter(fine: Float[Array, "frames bands 4"], floor: Any) -> Float[Array, "frames bands 4"]:
+def flutter(fine: Float[Array, "frames 4 bands"], floor: Any) -> Float[Array, "frames bands 4"]:
+    """Returns each band's level at four moments within a frame, less the mean of those."""
     db = 10 * jnp.log10(fine + floor)
-    return (db - db.mean(axis=2, keepdims=True)) / _FLUTTER_DB
+    means = sum(jnp.unstack(db[:, :, None], axis=1)) / SUBFRAMES  # Faster than so short a mean.
+    return ((db - means) / _FLUTTER_DB).swapaxes(1, 2)
 
 
 def _cepstra(picture: Float[Array, "frames bands 6"]) -> Float[Array, " statistics"]:

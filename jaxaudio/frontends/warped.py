@@ -63,13 +63,18 @@ class Warped(nn.Module):
 
     @nn.nowrap
     def band_power(self, wave: Wave, window: int, hop: int) -> Float[Array, "frames bands"]:
+        filters = self.filters(window, np.fft.rfftfreq(window, 1 / self.sample_rate))
+        return spectral.apply_filters(spectral.spectrogram(wave, n_fft=window, hop=hop), filters)
+
+    @nn.nowrap
+    def filters(
+        self, window: int, hz: Float[np.ndarray, " bins"]
+    ) -> Float[np.ndarray, "bins bands"]:
+        """Returns triangles. None is narrower than a window's bin, or it might be empty."""
         edges = self.edges_hz()
-        hz = np.fft.rfftfreq(window, 1 / self.sample_rate)[:, None]
-        # Triangles, but never narrower than a bin, or a short window would leave bands empty.
-        widths = np.maximum((edges[2:] - edges[:-2]) / 2, hz[1])
-        filters = np.maximum(1 - np.abs(hz - edges[1:-1]) / widths, 0).astype(np.float32)
-        power = spectral.spectrogram(wave, n_fft=window, hop=hop)
-        return spectral.apply_filters(power, spectral.unit_sum(filters))
+        widths = np.maximum((edges[2:] - edges[:-2]) / 2, self.sample_rate / window)
+        heights = np.maximum(1 - np.abs(hz[:, None] - edges[1:-1]) / widths, 0)
+        return spectral.unit_sum(heights.astype(np.float32))
 
 
 class Taps(Warped):

@@ -47,9 +47,7 @@ class CompactNet(nn.Module):
                 count, self.pool, padded=True, kernel_init=he_uniform, name=f"block{block}"
             )(x)
         x = x.reshape(*x.shape[:2], -1)
-        x = ConvPool(
-            self.width, 1, padded=True, kernel_init=he_uniform, name="all_bands"
-        )(x)
+        x = ConvPool(self.width, 1, padded=True, kernel_init=he_uniform, name="all_bands")(x)
         x = heads.summarize(self.head, x)
         x = nn.Dropout(self.dropout, deterministic=not self.has_rng("dropout"))(x)
         return nn.Dense(self.num_classes, kernel_init=_NEAR_ZERO, name="logits")(x)

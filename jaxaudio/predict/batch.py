@@ -2,18 +2,16 @@
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterator, Sequence
+import threading
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from jaxaudio import progress
+from jaxaudio import parallel, progress
 from jaxaudio.data import audio, inventory, paths
-from jaxaudio.data.wav import Samples
 from jaxaudio.errors import UserError
-from jaxaudio.predict import detect, finding, identity, upgrade
-from jaxaudio.run.decisions import Decision
-from jaxaudio.run.finder import Finder
-from jaxaudio.run.model import Model
+from jaxaudio.predict import identity, shares, upgrade
+from jaxaudio.predict.listening import Fields, Listening
 from jaxaudio.storage import detections
 from jaxaudio.storage.detections import Record, Recording
 
@@ -24,26 +22,50 @@ class Problem(NamedTuple):
     problem: str
 
 
-def run(
-    model: Model, recordings: Sequence[Path], options: detect.Options, record: Record
-) -> list[Problem]:
-    """Adds the recordings that `record` lacks, and returns the problems of all those given."""
-    index, problems, decision = identity.Index(record), [], options.decision(model)
-    sizes = [file.stat().st_size if file.is_file() else 0 for file in recordings]
-    with progress.bar("Resuming" if record.recordings else "Listening", sum(sizes)) as bar:
-        for file, size in zip(recordings, sizes, strict=True):
-            before, path = bar.n, paths.printable(file)
+class _Met(NamedTuple):
+    """What was learned of a file before its turn. The rest is not likely to be needed."""
 
-            def advance(read: int, before: int = before) -> None:
-                bar.update(max(before + read - bar.n, 0))
+    seen: identity.Seen
+    content: str | None = None
+    heard: Fields | None = None
 
-            try:
-                recording = _enter(model, file, options, decision, index, advance)
-                problems += [Problem(path, False, remark) for remark in recording.remarks]
-            except UserError as error:
-                record.skip(os.path.realpath(file), path, str(error))
-                problems.append(Problem(path, True, str(error)))
-            advance(size)
+
+def run(listening: Listening, recordings: Sequence[Path]) -> list[Problem]:
+    """Adds the recordings that the record lacks, and returns the problems of all those given.
+
+    Several files are heard at once, but they enter the record in turn.
+    """
+    record, problems, stopped = listening.record, [], threading.Event()
+    index, shared = identity.Index(record), shares.read(record)
+    sizes = {file: file.stat().st_size if file.is_file() else 0 for file in recordings}
+    bar = progress.bar("Resuming" if record.recordings else "Listening", sum(sizes.values()))
+
+    def meet(file: Path) -> _Met | UserError:
+        shown = 0
+
+        def advance(read: int) -> None:
+            nonlocal shown
+            if stopped.is_set():
+                raise KeyboardInterrupt
+            with bar.get_lock():
+                bar.update(max(read - shown, 0))
+            shown = max(read, shown)
+
+        try:
+            return _meet(listening, file, index, shared, advance)
+        except UserError as error:
+            return error
+        finally:
+            advance(sizes[file])
+
+    try:
+        for file, met in zip(recordings, parallel.each(meet, recordings), strict=True):
+            problems += _enter_or_skip(listening, file, met, index)
+    finally:
+        stopped.set()
+        bar.close()
+    record.seal()
+    shares.tidy(record)
     return problems
 
 
@@ -69,58 +91,50 @@ def check_whole(record: Record) -> None:
         )
 
 
-def remarks(model: Model | None, sound: audio.Sound, header: audio.Header) -> list[str]:
-    """Returns what the user should know of a recording that has been read to its end."""
-    said = [*filter(None, [header.problem, sound.recorder.doubt])]
-    if model is None:
-        return said
-    lowest = min(model.run.data.sample_rate.min(), model.sample_rate)
-    if header.sample_rate < lowest:
-        said.append(
-            f"was recorded at {header.sample_rate} Hz, so it lacks high frequencies that all "
-            f"training clips had ({lowest} Hz). Its scores may mislead."
-        )
-    if header.expansion > 1 and model.run.manifest["format_version"] == 1:
-        said.append(
-            f"is time-expanded, so it is heard at its true {header.sample_rate} Hz. If this run "
-            "was trained on such files, it heard them slowed down: train it again."
-        )
-    return said
-
-
-def about(sound: audio.Sound) -> dict[str, Any]:
-    """Returns the fields of a `Recording` that a file's name and header give."""
-    began, serial, position, expansion, _ = sound.recorder
-    latitude, longitude = position or (None, None)
-    return {
-        "sample_rate": sound.sample_rate,
-        "expansion": expansion,
-        "began": began and began.isoformat(),
-        "serial": serial,
-        "latitude": latitude,
-        "longitude": longitude,
-    }
-
-
-def _enter(
-    model: Model,
+def _meet(
+    listening: Listening,
     file: Path,
-    options: detect.Options,
-    decision: Decision,
     index: identity.Index,
+    shared: shares.Shared,
     advance: Callable[[int], None],
-) -> Recording:
-    """Returns a file's entry in the record, after hearing it if need be."""
+) -> _Met:
+    """Does the slow work on a file. It changes nothing that another file's turn depends on."""
     record, seen = index.record, identity.see(file)
     if (known := identity.unchanged(record, seen)) and record.has_rows(known):
-        return known
+        return _Met(seen)
+    if shared.has(seen):
+        return _Met(seen, *shared.take(seen, record))
     content = audio.digest(file)
-    names: dict[str, Any] = seen._asdict() | {"path": paths.printable(file), "content": content}
+    if (earlier := index.same(content, seen.location)) and record.has_rows(earlier):
+        return _Met(seen, content)
+    return _Met(seen, content, listening.hear(file, content, advance))
+
+
+def _enter_or_skip(
+    listening: Listening, file: Path, met: _Met | UserError, index: identity.Index
+) -> list[Problem]:
+    path = paths.printable(file)
+    try:
+        if isinstance(met, UserError):
+            raise met
+        return [Problem(path, False, said) for said in _enter(listening, file, met, index).remarks]
+    except UserError as error:
+        index.record.skip(os.path.realpath(file), path, str(error))
+        return [Problem(path, True, str(error))]
+
+
+def _enter(listening: Listening, file: Path, met: _Met, index: identity.Index) -> Recording:
+    """Returns a file's entry in the record, after making or correcting that if need be."""
+    record, seen = index.record, met.seen
+    if (known := identity.unchanged(record, seen)) and record.has_rows(known):
+        return known
+    content = met.content or audio.digest(file)
+    names: Fields = seen._asdict() | {"path": paths.printable(file), "content": content}
     earlier = index.same(content, seen.location)
     if earlier and record.has_rows(earlier):
         recording = dataclasses.replace(earlier, **names)
     else:
-        heard = _hear(model, file, content, options, decision, record, advance)
+        heard = met.heard or listening.hear(file, content, lambda _: None)
         recording = Recording(number=len(record.recordings), **names, **heard)
         recording = _placed(recording, earlier, file, index)
     index.add(recording)
@@ -152,50 +166,3 @@ def _placed(
 
 def _agree(old: Recording, new: Recording) -> bool:
     return old.began in (None, new.began) and old.serial in (None, new.serial)
-
-
-def _hear(
-    model: Model,
-    file: Path,
-    content: str,
-    options: detect.Options,
-    decision: Decision,
-    record: Record,
-    advance: Callable[[int], None],
-) -> dict[str, Any]:
-    """Stores a file's rows, and returns the fields of a `Recording` that hearing it gives."""
-    checksum = identity.Checksum()
-
-    def blocks(sound: audio.Sound) -> Iterator[Samples]:
-        for block in sound.blocks():
-            checksum.add(block)
-            advance(sound.decoder.bytes_read)
-            yield block
-
-    def facts(sound: audio.Sound) -> dict[str, Any]:
-        return {"header": sound.header(), "sounding": checksum.sounding, "samples": checksum.value}
-
-    with audio.opened(file) as sound:
-        if isinstance(model, Finder):
-            channel = model.channel(options.channel)
-            found, known = finding.remembered(
-                model,
-                content,
-                channel,
-                lambda: (model.events(sound, blocks(sound), channel), facts(sound)),
-            )
-            frames = audio.Header(*known["header"]).frames
-            rows = record.store(
-                detect.of_events(model, found, sound.sample_rate, frames, options, decision)
-            )
-        else:
-            rows, known = (
-                record.store(detect.rows(model, sound, options, blocks(sound))),
-                facts(sound),
-            )
-        header = audio.Header(*known.pop("header"))
-        return (
-            about(sound)
-            | known
-            | {"frames": header.frames, "rows": rows, "remarks": remarks(model, sound, header)}
-        )

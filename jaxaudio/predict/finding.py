@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from jaxaudio.data import measuring
-from jaxaudio.detection import events
+from jaxaudio.detection import events, hearing
+from jaxaudio.detection.detector import FOUND
 from jaxaudio.predict.stream import LEAST_REST, Block
 from jaxaudio.run.finder import Finder
-from jaxaudio.storage import cache, manifests
+from jaxaudio.storage import cache
 from jaxaudio.storage.detections import BANDED_ROW
 
 Heard = tuple[np.ndarray, dict[str, Any]]  # A recording's events, and what else hearing it showed.
@@ -21,17 +22,13 @@ _WINDOWS_AT_ONCE = 20_000
 def remembered(model: Finder, content: str, channel: int, hear: Callable[[], Heard]) -> Heard:
     """Returns what `hear` gave when this run first heard a file with that `content`."""
 
-    def make(folder: Path) -> None:
+    def make(path: Path) -> None:
         found, facts = hear()
-        folder.mkdir()
-        np.save(folder / "events.npy", found)
-        (folder / "facts.json").write_text(json.dumps(facts))
+        path.write_bytes(json.dumps(facts).encode() + b"\n" + found.tobytes())
 
-    # Two runs may have one manifest, as when one is trained again by a later release.
-    key = [model.run.manifest, model.run.thresholds.threshold.tolist(), content, channel]
-    key.append(measuring.decoder_version())
-    folder = cache.kept(f"events/{content[:2]}", manifests.digest(key), make)
-    return np.load(folder / "events.npy"), json.loads((folder / "facts.json").read_text())
+    key = f"{model.digest} {content} {channel} {measuring.decoder_version()} {hearing.version()}"
+    facts, _, found = cache.kept(f"events/{content[:2]}", key, make).read_bytes().partition(b"\n")
+    return np.frombuffer(found, FOUND), json.loads(facts)
 
 
 def listed(found: np.ndarray, thresholds: np.ndarray, gap: float) -> np.ndarray:

@@ -39,22 +39,41 @@ def table(rows: np.ndarray, about: Mapping[str, Any], names: Sequence[str]) -> p
     """Returns rows of `ROW` as `COLUMNS`, with more for any band and for what the recorder said.
 
     Args:
-        about: The recording's `path`, and what `batch.about` gives.
+        about: The recording's `path`, and what `listening.about` gives.
     """
-    start_s, recorded = rows["start"] / about["sample_rate"], _recorded(about)
-    if "time" in recorded:
-        recorded["time"] = pd.Timestamp(recorded["time"]) + pd.to_timedelta(start_s, "s")
-    own = (
-        about["path"],
-        start_s,
-        rows["stop"] / about["sample_rate"],
-        np.array(names, object)[rows["label"]],
-        rows["score"],
-    )
-    band = {
-        name: rows[name].round().astype(int) for name in _BAND if name in (rows.dtype.names or ())
-    }
-    return pd.DataFrame(dict(zip(COLUMNS, own, strict=True)) | band | recorded)
+    return _joined([(rows, about)], names)
+
+
+def tables(record: Record, names: Sequence[str]) -> Iterator[pd.DataFrame]:
+    """Yields a `table` of all of a record's rows, in parts.
+
+    It also has each row's `start`, `stop` and `listed`, and the number of its `recording`.
+    """
+    for batch in record.batches():
+        rows = np.concatenate([own for own, _ in batch])
+        numbers = np.repeat([own.number for _, own in batch], [len(own) for own, _ in batch])
+        stored = {name: rows[name] for name in ("start", "stop", "listed")}
+        whole = _joined([(own, vars(recording)) for own, recording in batch], names)
+        yield whole.assign(recording=numbers, **stored)
+
+
+def _joined(
+    parts: Sequence[tuple[np.ndarray, Mapping[str, Any]]], names: Sequence[str]
+) -> pd.DataFrame:
+    """Makes one `table` for many recordings, since each call to pandas is slow."""
+    rows, counts = np.concatenate([own for own, _ in parts]), [len(own) for own, _ in parts]
+    of_each = [
+        {"path": own["path"], "rate": own["sample_rate"]} | _recorded(own) for _, own in parts
+    ]
+    about = pd.DataFrame(of_each).iloc[np.arange(len(parts)).repeat(counts)].reset_index(drop=True)
+    path, rate = about.pop("path"), about.pop("rate")
+    start_s, labels = rows["start"] / rate, np.array(names, object)[rows["label"]]
+    if "time" in about:
+        about["time"] += pd.to_timedelta(start_s, "s")
+    own = path, start_s, rows["stop"] / rate, labels, rows["score"]
+    banded = [name for name in _BAND if name in (rows.dtype.names or ())]
+    band = {name: rows[name].round().astype(int) for name in banded}
+    return pd.DataFrame(dict(zip(COLUMNS, own, strict=True)) | band | dict(about))
 
 
 def contents(
@@ -137,11 +156,6 @@ def _recorded(about: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in columns.items() if value is not None}
 
 
-def _tables(record: Record, recording: Recording, names: Sequence[str]) -> Iterator[pd.DataFrame]:
-    for rows in record.rows(recording):
-        yield table(rows[rows["listed"]], vars(recording), names)
-
-
 def _csv(record: Record, names: Sequence[str]) -> Iterator[str]:
     recordings = record.recordings.values()
     filled = {name for own in recordings for name in _recorded(vars(own))}
@@ -151,9 +165,10 @@ def _csv(record: Record, names: Sequence[str]) -> Iterator[str]:
     optional = (*_BAND, "time", "zone", "recorder", "latitude", "longitude", "recording")
     columns = COLUMNS + [name for name in optional if name in filled]
     yield ",".join(columns) + "\n"
-    for own in recordings:
-        for rows in _tables(record, own, names):
-            yield as_csv(rows.assign(recording=own.number + 1).reindex(columns=columns))
+    for rows in tables(record, names):
+        yield as_csv(
+            rows.assign(recording=rows.recording + 1)[rows.listed].reindex(columns=columns)
+        )
 
 
 def _raven(
@@ -161,34 +176,41 @@ def _raven(
 ) -> Iterator[str]:
     """Makes a Raven table. Its times run on through all the files, as in a file sequence."""
     yield "\t".join(_RAVEN) + "\n"
-    count, elapsed = 0, 0.0
-    for own in record.recordings.values():
-        (path,) = _plain(pd.Series([paths.printable(own.location)]))
-        usual = dict(zip(_BAND, np.minimum(band_hz, own.sample_rate / 2), strict=True))
-        for rows in _as_played(record, own, names):
-            labels = _plain(files.as_text(rows[["label"]]).label)
-            bands = rows.reindex(columns=_BAND).fillna(usual).to_numpy() / own.expansion
-            for start, end, score, label, (low, high) in zip(
-                rows.start_s, rows.end_s, rows.score, labels, bands, strict=True
-            ):
-                count += 1
-                yield (
-                    f"{count}\tSpectrogram 1\t{channel or 1}\t{elapsed + start:.7f}\t"
-                    f"{elapsed + end:.7f}\t{low:.1f}\t{high:.1f}\t{path}\t{start:.7f}\t"
-                    f"{score:.4f}\t{label}\n"
-                )
-        elapsed += own.frames / own.sample_rate * own.expansion
+    recordings = pd.DataFrame(map(vars, record.recordings.values())).set_index("number")
+    seconds = recordings.frames / recordings.sample_rate * recordings.expansion
+    recordings["elapsed"] = seconds.cumsum().shift(fill_value=0)
+    recordings["path"] = _plain(recordings.location.map(paths.printable))
+    count = 0
+    for rows in tables(record, names):
+        rows = rows[rows.listed & (rows.label != BACKGROUND)]
+        own = recordings.loc[rows.recording].set_axis(rows.index)
+        usual = {
+            end: (own.sample_rate / 2).clip(upper=hz)
+            for end, hz in zip(_BAND, band_hz, strict=True)
+        }
+        # A program plays a time-expanded file slowly.
+        lows, highs = (rows.get(end, usual[end]) / own.expansion for end in _BAND)
+        starts, ends = rows.start_s * own.expansion, rows.end_s * own.expansion
+        labels = _plain(files.as_text(rows[["label"]]).label)
+        lines = []
+        for path, elapsed, start, end, low, high, score, label in zip(
+            own.path, own.elapsed, starts, ends, lows, highs, rows.score, labels, strict=True
+        ):
+            count += 1
+            lines.append(
+                f"{count}\tSpectrogram 1\t{channel or 1}\t{elapsed + start:.7f}\t"
+                f"{elapsed + end:.7f}\t{low:.1f}\t{high:.1f}\t{path}\t{start:.7f}\t"
+                f"{score:.4f}\t{label}\n"
+            )
+        yield "".join(lines)
 
 
 def _audacity(record: Record, recording: Recording, names: Sequence[str]) -> Iterator[str]:
-    return map(audacity, _as_played(record, recording, names))
-
-
-def _as_played(record: Record, own: Recording, names: Sequence[str]) -> Iterator[pd.DataFrame]:
     """Yields the sounds, at the times of a program that plays a time-expanded file slowly."""
-    for rows in _tables(record, own, names):
-        rows[["start_s", "end_s"]] *= own.expansion
-        yield rows[rows.label != BACKGROUND]
+    for stored in record.rows(recording):
+        rows = table(stored[stored["listed"]], vars(recording), names)
+        rows[["start_s", "end_s"]] *= recording.expansion
+        yield audacity(rows[rows.label != BACKGROUND])
 
 
 def _plain(texts: pd.Series) -> pd.Series:

@@ -86,7 +86,7 @@ class Index:
             self._numbers[key].add(recording.number)
 
     def _noted(self, key: str) -> list[Recording]:
-        return [self.record.recordings[number] for number in sorted(self._numbers[key])]
+        return [self.record.recordings[number] for number in sorted(self._numbers.get(key, ()))]
 
 
 class Checksum:

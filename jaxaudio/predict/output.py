@@ -7,17 +7,23 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
+from jaxaudio import slurm
 from jaxaudio.errors import UserError
-from jaxaudio.predict import detect, formats, searching, upgrade
+from jaxaudio.predict import detect, upgrade
 from jaxaudio.run.finder import Finder
 from jaxaudio.run.model import Model
 from jaxaudio.storage import claims, detections, files, manifests
 
-_REMEDY = "Choose another --output; nothing was changed."
+REMEDY = "Choose another --output; nothing was changed."
 
 
 def beside(output: Path, ending: str) -> Path:
     return output.with_name(f"{output.stem}.{ending}")
+
+
+def array(output: Path, options: str | None) -> slurm.Array | None:
+    """Returns the job array that --slurm asks for, if any. Its logs go beside the output."""
+    return None if options is None else slurm.array(beside(output.resolve(), "slurm"), options)
 
 
 @contextlib.contextmanager
@@ -39,7 +45,7 @@ def claim(
             is_version_1 = "format_version" not in stored
         stored = stored if is_version_1 else manifests.read(path, detections.REMEDY)
         if details := manifests.differences({key: stored.get(key) for key in about}, about):
-            raise UserError(f"{parts} holds another batch: {details}. {_REMEDY}")
+            raise UserError(f"{parts} holds another batch: {details}. {REMEDY}")
         record = detections.Record(parts, stored)
         if is_version_1:
             upgrade.from_version_1(record, output, recordings, model.decision.names)
@@ -51,9 +57,7 @@ def check(output: Path, targets: Iterable[Path]) -> None:
     """Refuses to replace a file, unless it is just as this batch wrote it."""
     for path in targets:
         if path.is_dir() or (path.exists() and not _receipt(output, files.digest(path)).exists()):
-            raise UserError(
-                f"{path} exists, and is another output's, or has been edited. {_REMEDY}"
-            )
+            raise UserError(f"{path} exists, and is another output's, or has been edited. {REMEDY}")
 
 
 def write(output: Path, path: Path, texts: Iterable[str]) -> None:
@@ -64,26 +68,6 @@ def write(output: Path, path: Path, texts: Iterable[str]) -> None:
             stream.write(content := text.encode())
             digest.update(content)
         _receipt(output, digest.hexdigest()).touch()  # Before the file takes its place.
-
-
-def check_for_search(output: Path) -> None:
-    """Refuses a table that exists, or a record that is not just that of a deleted search."""
-    files.check_new(output)
-    manifest = detections.folder(output.resolve()) / claims.BATCH
-    if manifest.exists() and not manifests.read(manifest, detections.REMEDY).get("search"):
-        raise UserError(f"{manifest.parent} holds the record of another table. {_REMEDY}")
-
-
-def write_search(output: Path, found: searching.Found, channel: int | None) -> None:
-    """Writes a search's table, and the record that `review` and `survey` read beside it."""
-    parts = detections.folder(output.resolve())
-    with claims.lock(parts):
-        check_for_search(output)
-        about = {"search": True, "classes": found.classes, "channel": channel}
-        about["most_rows"] = searching.MOST_ROWS
-        skipped = {own.path: own.problem for own in found.skipped}
-        detections.write_whole(parts, about, found.recordings, skipped)
-        files.write(output, formats.as_csv(found.rows, header=True).encode())
 
 
 def _receipt(output: Path, digest: str) -> Path:

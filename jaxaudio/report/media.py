@@ -14,7 +14,7 @@ from jaxtyping import Float
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
-from scipy import signal
+from numpy.lib.stride_tricks import sliding_window_view
 
 _COLOURS = {"train": "#0072b2", "validation": "#009e73", "test": "#d55e00"}  # Colour-blind safe.
 _MOST_CURVES, _MOST_FILTERS = 50, 32
@@ -111,7 +111,8 @@ def _draw_spectrogram(axes: Axes, wave: np.ndarray, sample_rate: int, start_s: f
     # About as many frames as bins, whether the clip is a syllable or a song.
     size = 2 ** int(np.clip(np.log2(4 * np.sqrt(len(wave))), 5, 10))
     wave = np.pad(_normalized(wave), (0, max(size - len(wave), 0)))
-    power = signal.spectrogram(wave, window="hann", nperseg=size, noverlap=3 * size // 4)[2]
+    frames = sliding_window_view(wave - wave.mean(), size)[:: size // 4] * np.hanning(size)
+    power = np.abs(np.fft.rfft(frames).T) ** 2 / size
     db = 10 * np.log10(power + 1e-12)
     extent = (start_s, start_s + len(wave) / sample_rate, 0, sample_rate / 2000)
     floor = max(db.max() - 70, -120)

@@ -1,31 +1,18 @@
 """From logits to probabilities that mean what they say, and thresholds, from held-out clips."""
 
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy import optimize
 from sklearn.metrics import precision_recall_curve
 
-from jaxaudio.tasks import ByMember, Scores, Task, Truth
+from jaxaudio.run.decisions import Calibration
+from jaxaudio.tasks import ByMember, Task, Truth
 
 Weights = Float[np.ndarray, " clips"]
 DEFAULT_THRESHOLD = 0.5
 _LEAST_SCALE = 1e-3
 _SCALE_SD = 0.3  # Of a member's scale about the mean of all.
-
-
-class Calibration(NamedTuple):
-    """A scale for the logits of each member, which are added up, and a bias for each class.
-
-    A network is one member. The ear's linear model, if it is joined in, is a second.
-    """
-
-    scales: Float[np.ndarray, "*networks members"]
-    biases: Float[np.ndarray, "*networks classes"]
-
-    def __call__(self, logits: ByMember) -> Scores:
-        return (self.scales[:, None] * logits).sum(axis=1) + self.biases
 
 
 def fit(

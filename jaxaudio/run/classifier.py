@@ -1,4 +1,4 @@
-"""A stored run's classifier, and the way to open any run for new audio."""
+"""A stored run's classifier, ready for new audio."""
 
 import dataclasses
 import functools
@@ -20,12 +20,13 @@ from jaxaudio.data.labels import BACKGROUND
 from jaxaudio.errors import UserError
 from jaxaudio.models import Linear
 from jaxaudio.run import decisions, finder, judging, own_code
-from jaxaudio.run.calibration import Calibration
+from jaxaudio.run.decisions import Calibration
 from jaxaudio.run.finder import Finder
 from jaxaudio.run.listener import Waves
 from jaxaudio.run.model import Model
 from jaxaudio.run.networks import featurizer, joined_ear, stages
-from jaxaudio.storage import detectors, runs
+from jaxaudio.storage import runs
+from jaxaudio.storage.detectors import DetectorRun
 
 
 class Weights(NamedTuple):
@@ -69,9 +70,7 @@ class Classifier(Model):
         return data[data["clip"].isin(sides["clip"][sides.side == "train"])]
 
     def answering(self, rows: str) -> Model:
-        if self.finder and (rows == "events" or self.finder.run.about["leads"]):
-            return self.finder
-        return self
+        return self.finder if self.finder and self.finder.run.gives(rows) else self
 
     def logits(self, waves: Waves) -> Float[np.ndarray, "windows classes"]:
         """Returns the mean of the networks' calibrated logits, for windows at the run's rate."""
@@ -113,16 +112,10 @@ class Classifier(Model):
         return functools.partial(jax.jit(functools.partial(_last_input, self.models[0])), first)
 
 
-def load(workdir: Path, networks: int | None = None, trust: Collection[str] = ()) -> Model:
-    """Uses the first so many `networks`, or all. Those that diverged are left out.
-
-    `trust` has the names of any code or download, beyond the user's own, that the run may use.
-    """
-    if networks is not None and networks < 1:
-        raise UserError(f"--networks is {networks}. Give 1 or more.")
-    found = detectors.read(workdir)
-    if found and not runs.holds_classifier(workdir):
-        return finder.of(workdir, found, own_code.stored_config(workdir, found.manifest, trust, ()))
+def load(
+    workdir: Path, found: DetectorRun | None, networks: int | None, trust: Collection[str]
+) -> Classifier:
+    """Does the work of `opening.load` for a run with a classifier. `found` is its detector."""
     run = runs.read(workdir)
     trained = run.results.dropna(subset="accuracy")[:networks]
     if trained.empty:

@@ -2,20 +2,32 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import scipy  # It loads its parts when they are first used.
 from jaxtyping import Float, Int
-from scipy import ndimage
 
 from jaxaudio.data import labels
 from jaxaudio.data.examples import Examples
 from jaxaudio.data.labels import BACKGROUND
-from jaxaudio.run.calibration import Calibration
-from jaxaudio.tasks import Pieces, Scores, Task, Truth
+from jaxaudio.tasks import ByMember, Pieces, Scores, Task, Truth
 
 _SCALES = ["scale", "ear_scale"]
+
+
+class Calibration(NamedTuple):
+    """A scale for the logits of each member, which are added up, and a bias for each class.
+
+    A network is one member. The ear's linear model, if it is joined in, is a second.
+    """
+
+    scales: Float[np.ndarray, "*networks members"]
+    biases: Float[np.ndarray, "*networks classes"]
+
+    def __call__(self, logits: ByMember) -> Scores:
+        return (self.scales[:, None] * logits).sum(axis=1) + self.biases
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,7 +70,7 @@ class Decision:
         """Returns the medians of one recording's consecutive windows."""
         if (span := self.span(hop_s)) == 1:
             return logits
-        return ndimage.median_filter(self.task.normalized(logits), (span, 1), mode="nearest")
+        return scipy.ndimage.median_filter(self.task.normalized(logits), (span, 1), mode="nearest")
 
     def of_windows(
         self, logits: Scores, examples: Examples, clips: Int[np.ndarray, " clips"]

@@ -11,7 +11,7 @@ from flax.traverse_util import flatten_dict
 from ml_collections import FrozenConfigDict
 
 from jaxaudio.data import dataset, measuring
-from jaxaudio.detection import judging, labelled, survey, templates, training
+from jaxaudio.detection import judging, labelled, matching, survey, training
 from jaxaudio.detection.labelled import ANNOTATED, CLIP, Fold, Labelled
 from jaxaudio.errors import UserError
 from jaxaudio.frontends import ear
@@ -107,7 +107,7 @@ def contents(own: Plan) -> Contents:
     learned = stretches[stretches.part.isin([part for fold in own.folds for part in fold.train])]
     tables["data"] = learned[["path", "file_digest", "sample_rate", "kind"]].drop_duplicates()
     arrays = {"head": flatten_dict(trained.detector.params, sep="/"), "errors": sounds}
-    arrays["templates"] = templates.as_arrays(trained.detector.templates)
+    arrays["templates"] = matching.as_arrays(trained.detector.templates)
     return Contents(
         {"results": tables.pop("results")}
         | {detectors.named(name): own for name, own in tables.items()},

@@ -1,6 +1,7 @@
 """A stored run's detector, ready for new audio."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,12 +15,12 @@ from scipy.special import logit
 from jaxaudio import tasks
 from jaxaudio.data import audio
 from jaxaudio.data.wav import Samples
-from jaxaudio.detection import detector, hearing, judging, templates
+from jaxaudio.detection import detector, hearing, matching
 from jaxaudio.detection.detector import Detector
 from jaxaudio.run.decisions import Decision
 from jaxaudio.run.listener import Waves
 from jaxaudio.run.model import Model
-from jaxaudio.storage import claims, files
+from jaxaudio.storage import claims, files, manifests
 from jaxaudio.storage.detectors import DetectorRun
 
 _NEAREST = 1e-7  # To 0 or 1, of a score that is made a logit.
@@ -36,7 +37,12 @@ class Finder(Model):
     def sample_rate(self) -> int:
         return self.detector.grid.sample_rate
 
-    @property
+    @functools.cached_property
+    def digest(self) -> str:
+        """Tells it from any other. Two runs may have one manifest, if two releases trained them."""
+        return manifests.digest([self.run.manifest, self.run.thresholds.threshold.tolist()])
+
+    @functools.cached_property
     def faintest(self) -> Float[np.ndarray, " classes"]:
         """A window in which no class reaches its own has none of them."""
         return self.run.thresholds.faintest.to_numpy(float)
@@ -50,6 +56,8 @@ class Finder(Model):
     def decision_at(self, threshold: float | None, precision: float | None) -> Decision:
         if precision is None:
             return self.decision.with_threshold(threshold)
+        from jaxaudio.detection import judging  # It is slow to import, and seldom needed.
+
         own = judging.final_thresholds(self.run.events, self.run.marks, self.classes, precision)
         return dataclasses.replace(self.decision, thresholds=own)
 
@@ -81,6 +89,6 @@ def of(workdir: Path, run: DetectorRun, config: FrozenConfigDict) -> Finder:
     with files.intact(workdir / claims.RUN):
         grid = hearing.Grid(**run.about["grid"] | {"ear": config.detector.ear})
         classes, thresholds = run.about["classes"], run.thresholds.threshold.to_numpy(float)
-        shapes = templates.from_arrays(run.templates)
+        shapes = matching.from_arrays(run.templates)
     decision = Decision(tasks.of(several=True), classes, thresholds, gated=True)
     return Finder(config, decision, run, Detector(grid, jax.device_put(run.head), shapes))

@@ -15,8 +15,7 @@ from jaxtyping import Bool, Float, Int
 from jaxaudio import tasks
 from jaxaudio.data.labels import BACKGROUND
 from jaxaudio.run import calibration
-from jaxaudio.run.calibration import Calibration
-from jaxaudio.run.decisions import Decision
+from jaxaudio.run.decisions import Calibration, Decision
 from jaxaudio.run.job import Job
 from jaxaudio.storage.runs import Run
 

@@ -2,6 +2,8 @@
 
 import contextlib
 
+import threadpoolctl
+
 from jaxaudio.storage import programs
 from jaxaudio.train import devices
 
@@ -11,3 +13,5 @@ def set_up() -> None:
     with contextlib.suppress(RuntimeError):
         devices.use_all_cores()
     programs.keep()
+    # Each core has work of its own, and BLAS's idle threads would spin in its way.
+    threadpoolctl.threadpool_limits(1, "blas")

@@ -39,11 +39,11 @@ def claim(
         yield
 
 
-def lock(folder: Path) -> contextlib.AbstractContextManager[Any]:
+def lock(folder: Path, wait: bool = False) -> contextlib.AbstractContextManager[Any]:
     """Makes a folder if need be, and holds it against other processes."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
-        return filelock.FileLock(folder / ".lock").acquire(blocking=False)
+        return filelock.FileLock(folder / ".lock").acquire(blocking=wait)
     except filelock.Timeout as error:
         raise UserError(f"{folder} is in use by another run. Wait, or choose another.") from error
 

@@ -4,8 +4,13 @@ The table is written from it, so a second card adds its rows and the first card'
 """
 
 import dataclasses
+import hashlib
 import json
 import os
+import shutil
+import tempfile
+import threading
+import time
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -23,6 +28,8 @@ BANDED_ROW = np.dtype([*ROW.descr, ("low_hz", "<f4"), ("high_hz", "<f4")])  # A 
 REMEDY = "choose another --output. The table was not changed"
 _LOG = "recordings.jsonl"
 _ROWS_AT_ONCE = 50_000
+_HELD_BYTES = 2**20
+_SYNC_S = 1.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +71,9 @@ class Recording:
 
 
 class Record:
-    """The open record of a folder. Each change is on the disk before its method returns.
+    """The open record of a folder. No kill loses a change once its method has returned.
+
+    A power cut may lose the last second's changes, unless the record has been sealed since.
 
     Attributes:
         recordings: By number.
@@ -74,6 +83,8 @@ class Record:
 
     def __init__(self, folder: Path, about: dict[str, Any], *, to_add: bool = True) -> None:
         self.folder, self.about, self._lines = folder, about, 0
+        self._synced = time.monotonic()
+        self._storing = threading.Lock()
         self.recordings: dict[int, Recording] = {}
         self.last_at: dict[str, int] = {}
         self.skipped: dict[str, tuple[str, str]] = {}
@@ -101,22 +112,35 @@ class Record:
         if self.skipped.get(location) != (path, problem):
             self._append({"location": location, "path": path, "problem": problem})
 
+    def sync(self) -> None:
+        """Waits until the disk has all changes. That takes longer than to hear a short file."""
+        if self._lines:
+            with (self.folder / _LOG).open("ab") as stream:
+                os.fsync(stream.fileno())
+        self._synced = time.monotonic()
+
     def seal(self) -> None:
         """Notes how long the record is, so that a loss of its end will be noticed."""
+        self.sync()
         manifests.write(self.folder / claims.BATCH, self.about | {"lines": self._lines})
 
     def store(self, parts: Iterable[np.ndarray]) -> str:
-        """Stores arrays of `row`, and returns their digest."""
-        with files.writing(new := self.folder / "rows/new") as stream:
+        """Stores arrays of `row`, and returns their digest. Any thread may call it."""
+        with tempfile.SpooledTemporaryFile(_HELD_BYTES, dir=str(self.folder)) as held:
+            running = hashlib.sha256()
             for rows in parts:
-                stream.write(rows.tobytes())
-        digest = files.digest(new)[:24]
-        new.replace(new.with_name(digest))
-        return digest
+                held.write(content := rows.tobytes())
+                running.update(content)
+            path = self.folder / "rows" / running.hexdigest()[:24]
+            with self._storing:
+                if not _is_whole(path):  # Most short recordings have the same rows: none.
+                    held.seek(0)
+                    with files.writing(path) as stream:
+                        shutil.copyfileobj(held, stream)
+        return path.name
 
     def has_rows(self, recording: Recording) -> bool:
-        path = self.rows_file(recording)
-        return path.is_file() and files.digest(path)[:24] == recording.rows
+        return _is_whole(self.rows_file(recording))
 
     def rows_file(self, recording: Recording) -> Path:
         return self.folder / "rows" / Path(recording.rows).name
@@ -127,12 +151,24 @@ class Record:
             while len(rows := np.fromfile(stream, self.row, _ROWS_AT_ONCE)):
                 yield rows
 
+    def batches(self) -> Iterator[list[tuple[np.ndarray, Recording]]]:
+        """Yields all rows with their recordings, some thousands at a time."""
+        held, count = [], 0
+        for recording in self.recordings.values():
+            for rows in self.rows(recording):
+                held.append((rows, recording))
+                if (count := count + len(rows)) >= _ROWS_AT_ONCE:
+                    yield held
+                    held, count = [], 0
+        if held:
+            yield held
+
     def _append(self, entry: dict[str, Any]) -> None:
         with (self.folder / _LOG).open("ab") as stream:
             stream.write(_line(entry))
-            stream.flush()
-            os.fsync(stream.fileno())
         self._apply(entry)
+        if time.monotonic() - self._synced > _SYNC_S:
+            self.sync()
 
     def _apply(self, entry: dict[str, Any]) -> None:
         self._lines += 1
@@ -144,6 +180,10 @@ class Record:
         self.recordings[entry["number"]] = Recording(**entry)
         self.last_at[location] = entry["number"]
         self.skipped.pop(location, None)
+
+
+def _is_whole(rows: Path) -> bool:
+    return rows.is_file() and files.digest(rows)[:24] == rows.name
 
 
 def _line(entry: dict[str, Any]) -> bytes:

@@ -1,6 +1,7 @@
 """A run's detector as it is stored, in the folder `detector` of the run (docs/folders.md)."""
 
 import dataclasses
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from flax.traverse_util import unflatten_dict
 
 from jaxaudio.storage import runs
 
-_TABLES = ("data", "stretches", "events", "marks", "thresholds", "errors")
+_TABLES = ("data", "stretches", "marks", "thresholds", "errors")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -24,11 +25,11 @@ class DetectorRun:
         head: The final head's weights.
     """
 
+    workdir: Path
     manifest: dict[str, Any]
     results: pd.DataFrame
     data: pd.DataFrame
     stretches: pd.DataFrame
-    events: pd.DataFrame
     marks: pd.DataFrame
     thresholds: pd.DataFrame
     errors: pd.DataFrame
@@ -41,6 +42,15 @@ class DetectorRun:
     def about(self) -> dict[str, Any]:
         return self.manifest[runs.DETECTOR]
 
+    @functools.cached_property
+    def events(self) -> pd.DataFrame:
+        """It is large, and most commands do not need it."""
+        return runs.read_table(self.workdir, named("events"))
+
+    def gives(self, rows: str) -> bool:
+        """Says whether this kind of rows is the detector's, even in a run with a classifier."""
+        return rows == "events" or self.about["leads"]
+
 
 def named(name: str) -> str:
     """Returns the name by which `runs.finish` writes one of a detector's files."""
@@ -52,6 +62,7 @@ def read(workdir: Path) -> DetectorRun | None:
     if not runs.holds_detector(workdir):
         return None
     return DetectorRun(
+        workdir,
         runs.open_checked(workdir),
         runs.read_table(workdir, "results"),
         **{name: runs.read_table(workdir, named(name)) for name in _TABLES},

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, signal
 
-from jaxaudio.detection import events, head
+from jaxaudio.detection import events, head, peaks
 from jaxaudio.predict import finding, stream
 
 
@@ -20,6 +20,15 @@ def test_calls_come_back_from_their_targets_even_if_they_touch_overlap_or_end_th
     assert found["label"].tolist() == [label for *_, label in calls]
     np.testing.assert_allclose(found[["start", "stop"]].tolist(), np.array(calls)[:, :2], atol=4)
     np.testing.assert_allclose(found[["score", "low", "high"]].tolist(), [(1, 0.2, 0.7)] * 5, 0.05)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_peaks_and_their_prominences_are_scipys(seed):
+    curve = np.random.default_rng(seed).integers(0, 6, 300).repeat(1 + seed % 3) / 5
+    curve[[0, -1]] = 0
+    want, shapes = signal.find_peaks(curve, height=0.3, prominence=0)
+    assert peaks.tops(curve, 0.3).tolist() == want.tolist()
+    np.testing.assert_allclose(peaks.prominences(curve, want), shapes["prominences"])
 
 
 def test_nothing_is_taught_where_a_call_is_not_sure():

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from jaxaudio.detection import cleaning, hearing, templates
+from jaxaudio.detection import cleaning, hearing, matching
 from jaxaudio.detection.cleaning import Analysis
 
 GRID = hearing.Grid(2000, 32, 0.0, "ear1")
@@ -59,8 +59,8 @@ def test_a_templates_fit_is_pearsons_correlation(length):
     rng = np.random.default_rng(0)
     contrast, shape = 10 * rng.random((60, 96), "f"), rng.standard_normal((length, 7), "f")
     shape = (shape - shape.mean()) / np.linalg.norm(shape - shape.mean())
-    other = templates.Template(0, np.ones((30, 2), "f"), 0)
-    _, got = templates.correlations([other, templates.Template(0, shape, 20)], contrast)
+    other = matching.Template(0, np.ones((30, 2), "f"), 0)
+    _, got = matching.correlations([other, matching.Template(0, shape, 20)], contrast)
     stretches = (contrast[first : first + length, 20:27] for first in range(60 - length))
     want = [np.corrcoef(own.ravel(), shape.ravel())[0, 1] for own in stretches]
     np.testing.assert_allclose(got[length // 2 :][: len(want)], want, atol=1e-3)

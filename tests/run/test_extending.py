@@ -143,7 +143,11 @@ def test_muon_takes_the_steps_of_optaxs(rank):
 
     def draw():  # A low rank leaves singular values that are only rounding.
         return {
-            name: {"kernel": jnp.asarray(rng.normal(size=(*s[:-1], rank)) @ rng.normal(size=(rank, s[-1])))}
+            name: {
+                "kernel": jnp.asarray(
+                    rng.normal(size=(*s[:-1], rank)) @ rng.normal(size=(rank, s[-1]))
+                )
+            }
             for name, s in shapes.items()
         }
 
