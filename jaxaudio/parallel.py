@@ -1,6 +1,7 @@
 """Work on all cores, for functions that spend their time outside Python."""
 
 import collections
+import contextlib
 import functools
 import threading
 from collections.abc import Callable, Iterable, Iterator
@@ -8,12 +9,14 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
 import joblib
+import threadpoolctl
 
 A = TypeVar("A")
 B = TypeVar("B")
 
 _busy: set[int] = set()  # The threads that are working on an item.
 _cores = functools.cache(joblib.cpu_count)
+_libraries = functools.cache(threadpoolctl.ThreadpoolController)
 
 
 def each(function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
@@ -31,10 +34,14 @@ def each(function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
             _busy.discard(threading.get_ident())
 
     pending: collections.deque[Future[B]] = collections.deque()
-    pool = ThreadPoolExecutor(_cores())
-    try:
+    is_within, pool = threading.get_ident() in _busy, ThreadPoolExecutor(_cores())
+    with contextlib.ExitStack() as stack:
+        # After an error or Ctrl-C, nobody waits for the rest.
+        stack.callback(pool.shutdown, wait=False, cancel_futures=True)
+        if not is_within:  # Each core has work of its own, and BLAS's threads would be in its way.
+            stack.enter_context(_libraries().limit(limits=1, user_api="blas"))
         for item in items:
-            if threading.get_ident() in _busy and not pending and len(_busy) >= _cores():
+            if is_within and not pending and len(_busy) >= _cores():
                 yield function(item)
                 continue
             pending.append(pool.submit(work, item))
@@ -42,5 +49,3 @@ def each(function: Callable[[A], B], items: Iterable[A]) -> Iterator[B]:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
-    finally:  # After an error or Ctrl-C, nobody wants the rest.
-        pool.shutdown(wait=False, cancel_futures=True)

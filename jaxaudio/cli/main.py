@@ -293,6 +293,7 @@ def _command(name: str) -> ModuleType:
     try:
         return importlib.import_module(f"jaxaudio.cli.{name}")
     finally:
+        gc.freeze()
         gc.enable()
 
 

@@ -1,6 +1,8 @@
 """The part of a detector that learns: from the ear's steps to each class's calls."""
 
 import functools
+import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -11,6 +13,7 @@ import optax
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from jaxaudio.detection.hearing import PLACES_PER_STEP
+from jaxaudio.models.blocks import he_uniform
 from jaxaudio.models.ear import with_neighbours
 from jaxaudio.train import loop, sampling
 from jaxaudio.train.trainer import PADDING, Outcome, Replica, Sampler, Trainer
@@ -49,6 +52,30 @@ class Lessons(NamedTuple):
     calls: dict[str, Any]
 
 
+def _lecun_uniform(key: PRNGKeyArray, shape: Sequence[int], dtype: Any = jnp.float32) -> Array:
+    """It has the spread of Flax's own default, and compiles in a fraction of the time."""
+    return he_uniform(key, shape, dtype) / math.sqrt(2)
+
+
+def _product(x: Array, kernel: Array, *_: Any, **__: Any) -> Array:
+    return _matmul(x.reshape(-1, len(kernel)), kernel).reshape(*x.shape[:-1], -1)
+
+
+@jax.custom_vjp
+def _matmul(x: Float[Array, "n inputs"], w: Float[Array, "inputs outputs"]) -> Array:
+    """Returns `x @ w`. On a CPU, its gradient takes half the time of that of the operator."""
+    return x @ w
+
+
+def _matmul_backward(given: tuple[Array, Array], dy: Array) -> tuple[Array, Array]:
+    # The barrier keeps XLA from folding the transposition into a product, which is its slow kind.
+    x, w = given
+    return dy @ w.T, jax.lax.optimization_barrier(jax.lax.optimization_barrier(dy.T) @ x).T
+
+
+_matmul.defvjp(lambda x, w: (x @ w, (x, w)), _matmul_backward)
+
+
 class Head(nn.Module):
     """Stored detectors rest on exactly this, so a change needs a new class."""
 
@@ -56,13 +83,14 @@ class Head(nn.Module):
 
     @nn.compact
     def __call__(self, features: Float[Array, "batch steps features"]) -> Said:
-        x = nn.Dense(_WIDTH, name="narrow")(features)
+        dense = functools.partial(nn.Dense, kernel_init=_lecun_uniform, dot_general=_product)
+        x = dense(_WIDTH, name="narrow")(features)
         for block, dilation in enumerate(_DILATIONS):
             y = with_neighbours(nn.relu(nn.LayerNorm(name=f"norm{block}")(x)), dilation)
-            x += nn.Dense(_WIDTH, name=f"context{block}")(y)
+            x += dense(_WIDTH, name=f"context{block}")(y)
         x = with_neighbours(nn.relu(nn.LayerNorm(name="norm")(x)), 1)
         fields = len(Said._fields)
-        x = nn.Dense(PLACES_PER_STEP * fields * self.classes, name="said")(x)
+        x = dense(PLACES_PER_STEP * fields * self.classes, name="said")(x)
         present, core, low, high = jnp.split(
             x.reshape(len(x), -1, fields * self.classes), fields, 2
         )
@@ -149,13 +177,18 @@ def _loss(head: Head, params: Any, model_state: Any, key: PRNGKeyArray, batch: L
     wanted, counts = jax.vmap(targets, (0, None, None))(batch.calls, *said.present.shape[1:])
     band_weights = _BAND_WEIGHT * wanted.core * ~jnp.isnan(wanted.low)
     losses = (
-        optax.sigmoid_binary_cross_entropy(said.present, wanted.present)
-        + optax.sigmoid_binary_cross_entropy(said.core, wanted.core)
+        _cross_entropy(said.present, wanted.present)
+        + _cross_entropy(said.core, wanted.core)
         + band_weights * abs(said.low - jnp.nan_to_num(wanted.low))
         + band_weights * abs(said.high - jnp.nan_to_num(wanted.high))
     )
     losses = (counts * losses).sum(axis=2).mean(axis=1)
     return Outcome(losses, jnp.full_like(losses, jnp.nan), model_state)
+
+
+def _cross_entropy(odds: Float[Array, "*shape"], chances: Float[Array, "*shape"]) -> Array:
+    """Returns optax's `sigmoid_binary_cross_entropy`, without its `log1p`, which is slow on a CPU."""
+    return (odds + abs(odds)) / 2 - odds * chances + jnp.log(1 + jnp.exp(-abs(odds)))
 
 
 @jax.jit

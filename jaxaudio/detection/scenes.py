@@ -19,6 +19,7 @@ from jaxaudio.detection.cleaning import Call
 from jaxaudio.detection.hearing import FRAMES_PER_PLACE, Wave
 from jaxaudio.detection.material import SCENE_FRAMES, Piece, Taken
 from jaxaudio.detection.stage import LEAST_SPEED_SD, MADE, MADE_SHARE, Rng, Stage, any_of
+from jaxaudio.dsp import spectral
 
 _CLIP_SHARE = 0.15  # Of the backgrounds are loose clips as they are, if there are any.
 _SILENT_SHARE = 0.05
@@ -28,6 +29,7 @@ _LEANING = 1.3  # Above 1, faint calls come more often than loud ones.
 _RAW_SHARE = 0.35  # Of the calls keep some of what was heard with them.
 _BOUT_SHARE = 0.15  # Of the calls are followed at once by another.
 _ECHO_FRAMES = 24
+_BLOCKS = 8  # Of a scene.
 _COLOUR_DB, _COLOUR_KNOTS = 3.0, 8
 
 
@@ -201,12 +203,20 @@ def _recorded(
     distance_db: Float[Array, " knots"],
     microphone_db: Float[Array, " knots"],
 ) -> Float[Array, " samples"]:
-    size = len(sounds) + len(sounds) // 8  # Room for the echo, at a length that is quick.
+    # In overlapping blocks, since many short transforms are several times faster than one long one.
+    kept, reach = len(sounds) // _BLOCKS, len(echo) // 6  # Of the colours' filters, on each side.
+    size, before = kept + len(echo) + 2 * reach, len(echo) + reach
     shares = np.linspace(0, 1, size // 2 + 1, dtype=np.float32)
 
-    def gains(knots_db: Array, places: np.ndarray) -> Array:
-        return jnp.interp(places, np.linspace(0, 1, len(knots_db)), 10 ** (knots_db / 20))
+    def spectra(wave: Array) -> Array:
+        return jnp.fft.rfft(spectral.frames(jnp.pad(wave, (before, reach)), size, kept))
 
-    far = jnp.fft.rfft(sounds, size) * jnp.fft.rfft(echo, size) * gains(distance_db, shares)
-    spectrum = (far + jnp.fft.rfft(background, size)) * gains(microphone_db, np.sqrt(shares))
-    return jnp.fft.irfft(spectrum, size)[: len(sounds)]
+    def gains(knots_db: Array, places: np.ndarray) -> Array:
+        hats = np.maximum(
+            1 - np.abs(places[:, None] * (len(knots_db) - 1) - range(len(knots_db))), 0
+        )
+        return hats.astype(np.float32) @ 10 ** (knots_db / 20)
+
+    far = spectra(sounds) * (jnp.fft.rfft(echo, size) * gains(distance_db, shares))
+    heard = (far + spectra(background)) * gains(microphone_db, np.sqrt(shares))
+    return jnp.fft.irfft(heard, size)[:, before : before + kept].ravel()

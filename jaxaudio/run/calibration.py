@@ -1,6 +1,5 @@
 """From logits to probabilities that mean what they say, and thresholds, from held-out clips."""
 
-
 import numpy as np
 from jaxtyping import Bool, Float
 from scipy import optimize

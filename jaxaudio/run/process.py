@@ -2,8 +2,6 @@
 
 import contextlib
 
-import threadpoolctl
-
 from jaxaudio.storage import programs
 from jaxaudio.train import devices
 
@@ -13,5 +11,3 @@ def set_up() -> None:
     with contextlib.suppress(RuntimeError):
         devices.use_all_cores()
     programs.keep()
-    # Each core has work of its own, and BLAS's idle threads would spin in its way.
-    threadpoolctl.threadpool_limits(1, "blas")
