@@ -37,9 +37,14 @@ def shift_bands(
     key: PRNGKeyArray, x: Image, *, low: Amount, high: Amount, sample_rate: int
 ) -> Image:
     """Moves the image up by the amount, in bands. The band at the edge repeats."""
-    bands = jnp.arange(x.shape[1])
-    places = jnp.clip(bands - jax.random.uniform(key, (), minval=low, maxval=high), 0, bands[-1])
-    return jnp.einsum("gf,tfc->tgc", jnp.maximum(1 - jnp.abs(places[:, None] - bands), 0), x)
+    bands = x.shape[1]
+    amount = jax.random.uniform(key, (), minval=low, maxval=high).clip(-bands, bands - 1)
+    whole, padded = jnp.floor(amount), jnp.pad(x, ((0, 0), (bands, bands), (0, 0)), "edge")
+    less, more = (
+        jax.lax.dynamic_slice_in_dim(padded, bands - own.astype(int), bands, axis=1)
+        for own in (whole, whole + 1)
+    )
+    return less + (amount - whole) * (more - less)
 
 
 def equalize(key: PRNGKeyArray, x: Image, *, low: Amount, high: Amount, sample_rate: int) -> Image:

@@ -187,7 +187,7 @@ def _loss(head: Head, params: Any, model_state: Any, key: PRNGKeyArray, batch: L
 
 
 def _cross_entropy(odds: Float[Array, "*shape"], chances: Float[Array, "*shape"]) -> Array:
-    """Returns optax's `sigmoid_binary_cross_entropy`, without its `log1p`, which is slow on a CPU."""
+    """Returns optax's `sigmoid_binary_cross_entropy` without `log1p`, which is slow on a CPU."""
     return (odds + abs(odds)) / 2 - odds * chances + jnp.log(1 + jnp.exp(-abs(odds)))
 
 

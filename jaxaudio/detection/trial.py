@@ -77,11 +77,10 @@ def of_part(
 
     def simulate(number: int) -> Trial:
         made, grid = scene(stage, part, number), material.grid
-        calls = pd.DataFrame(made.calls)
-        marks = pd.DataFrame(calls[["start", "stop"]].to_numpy() * grid.place_s, columns=_TIMES)
-        marks = marks.assign(label=calls.label, unsure=~calls.sure)
+        calls = made.calls[np.isin(made.calls["label"], made_up) | ~made.calls["sure"]]
+        times = dict(zip(_TIMES, (calls[end] * grid.place_s for end in ("start", "stop")), strict=True))
+        marks = pd.DataFrame(times | {"label": calls["label"], "unsure": ~calls["sure"]})
         found, marks = listen([hearing.hear(grid, made.wave).as_chunk()], marks)
-        marks = marks[marks.label.isin(made_up) | marks.unsure]
         seconds = SCENE_FRAMES * grid.hop / grid.sample_rate
         return _trial(number, str(part), seconds, found[found.label.isin(made_up)], marks)
 
@@ -128,7 +127,7 @@ def _listen(
     """Returns the events of every head and of the templates, and the marks with their loudness."""
     streams = {seed: events.Stream() for seed in heads}
     matched, first, margin = [np.zeros(0, events.EVENT)], 0, MARGIN * PLACES_PER_STEP
-    spans = marks[_TIMES].to_numpy() / material.grid.place_s
+    spans = np.column_stack([marks[end] for end in _TIMES]) / material.grid.place_s
     labels, loudness = marks.label.to_numpy(), np.zeros(len(marks))
     for chunk in chunks:
         for seed, detector in heads.items():

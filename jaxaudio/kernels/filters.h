@@ -19,6 +19,10 @@ NOINLINE void Spread(Matrices<const float> from, int count, int rows, int column
     for (int q = 0, left = 0; left < columns; ++q, left += LANES / Pack) {
       const int items = std::min(columns - left, LANES / Pack);
       for (int row = 0; row < rows; ++row) {
+        if (Pack == 1 && from.item == 1) {
+          to.At(n, row)[q] = Load(from.At(n, row) + left, items);
+          continue;
+        }
         float* lanes = (float*)&(to.At(n, row)[q] = Floats{});
         for (int c = 0; c < items; ++c)
           std::fill_n(lanes + c * Pack, Pack, from.At(n, row)[(left + c) * from.item]);

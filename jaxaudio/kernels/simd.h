@@ -60,6 +60,12 @@ INLINE Floats Max(Floats a, Floats b) {
 #endif
 }
 
+// Stops GCC from working out all of a tile's offsets beforehand, and keeping them on the stack.
+INLINE long InRegister(long offset) {
+  asm("" : "+r"(offset));
+  return offset;
+}
+
 // Fills a vector with copies of 1 or 4 floats. Either costs no more than a plain load.
 template <int Count>
 INLINE Floats Repeat(const float* from) {
@@ -96,6 +102,12 @@ INLINE void Store(float* to, int count, Floats value) {
 #else
   for (int i = 0; i < count; ++i) to[i] = value[i];
 #endif
+}
+
+// Starts to fetch an item into the cache. It need not be within the array.
+template <class T>
+INLINE void Prefetch(const T* array, long item) {
+  __builtin_prefetch((const void*)(uintptr_t(array) + item * sizeof(T)), 0, 2);
 }
 
 // GCC would convert these lane by lane.
