@@ -1,6 +1,8 @@
 # Each target creates the environment that it needs, in .venv.
 PYTHON ?= python3
 TESTS ?= not slow
+DEVICE ?= gpu
+ON_CPU := $(filter cpu,$(DEVICE))
 BIN := .venv/bin
 
 .PHONY: demo test lint benchmark gpu
@@ -19,11 +21,13 @@ lint: .venv/.has-dev
 benchmark: .venv/.has-peers
 	$(BIN)/python -m third_party.benchmark $(ARGS)
 
-# Needs only synthetic data.
-gpu: .venv/.has-dev .venv/.has-gpu
-	$(BIN)/python -c "import jax; print(jax.devices('gpu'))"
+# Needs only synthetic data. `make gpu DEVICE=cpu` rehearses it without a card.
+gpu: .venv/.has-dev .venv/.has-$(if $(ON_CPU),peers,gpu)
+	$(BIN)/python -c "import jax; print(jax.devices('$(DEVICE)'))"
 	$(BIN)/pytest tests/kernels/test_conv_pool.py tests/train/test_program.py
-	$(BIN)/python -m third_party.benchmark --gpu --workloads=raw,mel $(ARGS)
+	$(BIN)/python -m third_party.rehearsal
+	$(BIN)/python -m third_party.benchmark --gpu --workloads=default,raw,mel \
+		$(if $(ON_CPU),--brief --rounds=1) $(ARGS)
 
 $(BIN)/uv:
 	$(PYTHON) -m venv .venv

@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -38,6 +40,12 @@ def test_every_part_is_listed():
 def test_a_part_imports_only_from_its_own_row_and_those_above(part):
     row = layers()
     assert not {other for other in {*imported(part)} - ANYWHERE if row[other] > row[part]}
+
+
+def test_predict_starts_without_the_libraries_that_are_slowest_to_import():
+    script = "import sys, jaxaudio.cli.predict; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert not {"sklearn", "scipy.signal", "scipy.stats", "librosa"} & {*loaded}
 
 
 def test_training_knows_nothing_of_audio_files_or_configs():

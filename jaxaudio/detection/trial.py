@@ -78,7 +78,9 @@ def of_part(
     def simulate(number: int) -> Trial:
         made, grid = scene(stage, part, number), material.grid
         calls = made.calls[np.isin(made.calls["label"], made_up) | ~made.calls["sure"]]
-        times = dict(zip(_TIMES, (calls[end] * grid.place_s for end in ("start", "stop")), strict=True))
+        times = dict(
+            zip(_TIMES, (calls[end] * grid.place_s for end in ("start", "stop")), strict=True)
+        )
         marks = pd.DataFrame(times | {"label": calls["label"], "unsure": ~calls["sure"]})
         found, marks = listen([hearing.hear(grid, made.wave).as_chunk()], marks)
         seconds = SCENE_FRAMES * grid.hop / grid.sample_rate

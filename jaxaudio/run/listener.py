@@ -15,7 +15,7 @@ from jaxaudio.run import config as configs
 from jaxaudio.run import networks, rules
 
 Waves = Float[np.ndarray, "windows samples"]
-_BATCH_SAMPLES = 2**17  # About what stays in a core's cache.
+_BATCH_SAMPLES = 2**19  # Enough to share the cost of readying each network's weights.
 _MOST_WINDOWS = 64
 
 
@@ -44,8 +44,8 @@ class Listener:
         return chosen or self.config.data.channel or channels.AUTOMATIC
 
     def whole_batch(self, waves: Waves) -> Float[np.ndarray, "batch samples"]:
-        """Pads, so that one compiled program serves any number of windows."""
-        return np.pad(waves, ((0, self.batch - len(waves)), (0, 0)))
+        """Pads, so that two compiled programs serve any number of windows. A short file has one."""
+        return waves if len(waves) == 1 else np.pad(waves, ((0, self.batch - len(waves)), (0, 0)))
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

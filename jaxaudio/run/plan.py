@@ -16,6 +16,7 @@ from jaxaudio.augment import steps
 from jaxaudio.data.splits import Fold, trained_on
 from jaxaudio.errors import UserError
 from jaxaudio.frontends.basic import Raw
+from jaxaudio.kernels import calls
 from jaxaudio.models.learned import Learned
 from jaxaudio.run import networks
 from jaxaudio.run.learning import Clips, Lesson
@@ -71,7 +72,11 @@ def with_micro_batch(
         return dataclasses.replace(lesson, indivisible=lesson.batch_size)
     paired = any(step.mixes for step in online)
     micro_batch = devices.micro_batch(
-        lesson.batch_size, activations=activations, num_params=size.weights, even=paired
+        lesson.batch_size,
+        activations=activations,
+        num_params=size.weights,
+        even=paired,
+        pack=calls.PACK,
     )
     return dataclasses.replace(lesson, micro_batch=micro_batch, indivisible=2 if paired else 1)
 

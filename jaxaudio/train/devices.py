@@ -13,7 +13,6 @@ from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 from jaxtyping import Array, Int, Shaped
 
-from jaxaudio.kernels import calls
 from jaxaudio.train import host
 
 _AXIS = "replica"
@@ -50,15 +49,21 @@ def memory() -> int:
     return int(0.8 * limit if limit else 0.5 * host.memory_bytes())
 
 
-def micro_batch(batch_size: int, *, activations: int, num_params: int, even: bool = False) -> int:
-    """Returns how many clips pass through a network together, if each makes `activations`."""
+def micro_batch(
+    batch_size: int, *, activations: int, num_params: int, even: bool = False, pack: int = 1
+) -> int:
+    """Returns how many clips pass through a network together, if each makes `activations`.
+
+    Args:
+        even: Whether clips must stay in pairs.
+        pack: The network is much faster on multiples of so many, even if they overflow the cache.
+    """
     if not on_cpu():
         return batch_size
     # Each micro-batch also reads and writes a whole gradient, which must not dominate.
     most = max(max(_CACHED_VALUES, 8 * num_params) // activations, 1)
-    # `conv_pool` is much faster on whole packs of clips, even if they overflow the cache.
-    packs = batch_size >= calls.PACK and activations <= _MOST_PACKED_VALUES
-    least = calls.PACK if packs else 2 if even else 1
+    packs = batch_size >= pack and activations <= _MOST_PACKED_VALUES
+    least = math.lcm(pack if packs else 1, 2 if even else 1)
     # Each costs about half a clip more than its size, and the last is padded.
     sizes = range(least, max(min(most, batch_size), least) + 1, least)
     return min(sizes, key=lambda size: math.ceil(batch_size / size) * (size + 0.5))

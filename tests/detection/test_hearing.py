@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import soxr
 
 from jaxaudio.detection import cleaning, hearing, matching
 from jaxaudio.detection.cleaning import Analysis
@@ -28,6 +29,30 @@ def test_a_moment_sounds_the_same_wherever_it_falls_among_the_chunks():
     assert (len(whole), len(later)) == (300, 250)
     differences = np.abs(whole[70:].astype("f") - later[20:]).mean(axis=1)
     assert differences.max() < 0.02 * np.abs(whole).astype("f").mean()
+
+
+@pytest.mark.parametrize("rate", [1500, 2177, 3000])
+def test_a_near_rate_is_heard_as_it_is_and_sounds_as_if_resampled(rate, monkeypatch):
+    rng = np.random.default_rng(0)
+    wave = 0.03 * rng.standard_normal(300 * GRID.step, "f")
+    for start in rng.integers(len(wave) - 1500, size=20):
+        wave[start:][:1500] += rng.uniform(0.1, 3) * sweep()
+    given = soxr.resample(soxr.resample(wave, 2000, 1300), 1300, rate)[
+        :, None
+    ]  # Far below any top.
+
+    def heard():
+        chunks = hearing.along(GRID, np.array_split(given, 7), rate, 0)
+        inner = slice(hearing.MARGIN * 4, -hearing.MARGIN * 4)
+        return np.concatenate([own.contrast[inner, :80] for own in chunks])
+
+    with monkeypatch.context() as patch:
+        patch.setattr(soxr, "ResampleStream", None)
+        got = heard()
+    monkeypatch.setattr(hearing, "_NEAR", 1.0)
+    want = heard()
+    assert abs(len(got) - len(want)) <= 4
+    assert np.corrcoef(got[:1200].ravel(), want[:1200].ravel())[0, 1] > 0.995
 
 
 def test_a_class_has_the_band_of_its_calls_and_not_of_what_sang_with_them():

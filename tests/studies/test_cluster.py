@@ -1,5 +1,3 @@
-import os
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -7,8 +5,7 @@ import psutil
 import pytest
 import submitit
 
-from jaxaudio.errors import UserError
-from jaxaudio.studies import cluster
+from jaxaudio import slurm
 from tests.cli.commands import jaxaudio, timeless
 
 # Two cells, one of them in two arms. A worker stops in its cell while the file `hold` exists.
@@ -53,15 +50,15 @@ def test_workers_that_are_killed_preempted_or_doubled_give_the_local_tables(
     submitted = []
 
     class Local(submitit.LocalExecutor):
-        def map_array(self, worker, indices, keys):
+        def map_array(self, worker, shares):
             self.update_parameters(timeout_min=60)
-            submitted.append(indices)
+            submitted.append([index for index, _ in shares])
             if len(submitted) == 2:  # As if an earlier command's job were still there.
-                self.twin = self.submit(worker, indices[0], keys[0])
-            return super().map_array(worker, indices, keys)
+                self.twin = self.submit(worker, shares[0])
+            return super().map_array(worker, shares)
 
     executor = Local(tmp_path / "logs")
-    monkeypatch.setattr(cluster, "slurm", lambda *_: executor)
+    monkeypatch.setattr(slurm, "array", lambda *_: slurm.Array(executor))
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "2")
 
     def workers():
@@ -93,71 +90,3 @@ def test_workers_that_are_killed_preempted_or_doubled_give_the_local_tables(
     assert timeless(workdir) == timeless(tmp_path / "local")
     logs = "".join(path.read_text() for path in (tmp_path / "logs").glob("*_log.err"))
     assert "Resuming 4 networks" in logs
-
-
-@pytest.fixture
-def sbatch(tmp_path, monkeypatch):
-    """Stands in for Slurm's commands, and keeps the script that it is given."""
-    for name in ("sbatch", "srun"):
-        (tmp_path / name).write_text(f'#!/bin/sh\ncp "$1" {tmp_path}/script\necho "batch job 7"\n')
-        (tmp_path / name).chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    return tmp_path / "script"
-
-
-def test_the_job_script_is_an_array_that_requeues_and_has_the_users_options(sbatch, tmp_path):
-    options = (
-        "partition=gpu --mem-per-cpu=2G time=60 array-parallelism=2 comment='a $(b)' exclusive"
-    )
-    cluster.slurm(tmp_path / "my study", options).map_array(print, range(3))
-    lines = sbatch.read_text().splitlines()
-    flags = {line.removeprefix("#SBATCH --") for line in lines if line.startswith("#SBATCH")}
-    assert {"array=0-2%2", "requeue", "signal=USR2@90", "cpus-per-task=4", "time=60"} < flags
-    assert {"partition=gpu", "mem-per-cpu=2G", "comment='a $(b)'", "exclusive"} < flags
-    assert "mem=16G" not in flags
-    assert any(f"submitit.core._submit '{tmp_path}/my study/slurm/" in line for line in lines)
-    assert subprocess.run(["bash", "-n", sbatch]).returncode == 0
-
-
-@pytest.mark.parametrize(
-    "name,options,message",
-    [
-        ("study", "time=2:00:00", "in minutes"),
-        ("study", "data/clips", "is not NAME=VALUE"),
-        ("study", "comment='a\nb'", "is not NAME=VALUE"),
-        ("study", "comment='a", "No closing quotation"),
-        ("50%", "", "as a pattern"),
-    ],
-)
-def test_bad_options_are_refused(sbatch, tmp_path, name, options, message):
-    with pytest.raises(UserError, match=message):
-        cluster.slurm(tmp_path / name, options)
-
-
-def test_sbatch_keeps_its_settings_but_not_the_allocation_that_it_is_called_from(monkeypatch):
-    names = ["SLURM_CONF", "SLURM_CONF_SERVER", "SBATCH_ACCOUNT", "SLURM_JOB_ID", "SLURM_NTASKS"]
-    for name in names:
-        monkeypatch.setenv(name, "1")
-    with cluster.outside_any_job():
-        assert [name for name in names if name in os.environ] == names[:3]
-    assert all(name in os.environ for name in names)
-
-
-@pytest.mark.parametrize("gone", ["true", "echo 'error: Invalid job id specified' >&2; exit 1"])
-def test_without_accounting_the_queue_tells_that_a_job_is_dead(sbatch, tmp_path, monkeypatch, gone):
-    """The queue has the job, then does not answer twice, and then has lost it."""
-    script = f"""#!/bin/sh
-        echo >> {tmp_path}/asked
-        case $(wc -l < {tmp_path}/asked) in 1) echo 7_0;; 2|3) exit 1;; *) {gone};; esac"""
-    for name, text in {"squeue": script, "sacct": "#!/bin/sh\nexit 1"}.items():
-        (tmp_path / name).write_text(text)
-        (tmp_path / name).chmod(0o755)
-    monkeypatch.setattr(cluster, "_ASK_QUEUE_S", 0)
-    cluster.wait(cluster.slurm(tmp_path / "study", "").map_array(print, range(2)))
-    assert len((tmp_path / "asked").read_text()) == 5
-
-
-def test_without_slurm_it_says_so(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(UserError, match="sbatch was not found"):
-        cluster.slurm(tmp_path, "")
