@@ -1,6 +1,7 @@
 """Imaginary animals and noises, so that "none of these" is always an answer. They are made once."""
 
 import functools
+import itertools
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from jaxaudio.storage import cache, files
 
 _STRANGERS, _STRANGER_SAMPLES = 1024, 2**14
 _POLES = (-0.5, 0.0, 0.0, 0.5, 0.9, 0.98, 0.997)
+_CUTS = (0.5, 0.3, 0.7)  # Of half the sample rate.
 _GUSTS = ((0.0, 0), (0.8, 2), (0.8, 7))  # Each one's depth, and how many there are.
 _NOISES, _NOISE_SAMPLES = 64, 2**17
 
@@ -31,9 +33,14 @@ def sounds() -> Imaginary:
 
 
 def plain(samples: int) -> list[Float[np.ndarray, " samples"]]:
-    """Returns hiss and rumble of several colours, each steady and in gusts."""
+    """Returns hiss and rumble of several colours, each steady and in gusts.
+
+    Each also comes without its high frequencies, as from a recorder with a lower rate.
+    """
     rng, t = np.random.default_rng(0), np.linspace(0, 1, samples)
     colours = [signal.lfilter([1], [1, -pole], rng.standard_normal(samples)) for pole in _POLES]
+    cuts = zip(colours, itertools.cycle(_CUTS), strict=False)
+    colours += [signal.sosfilt(signal.butter(16, cut, output="sos"), wave) for wave, cut in cuts]
     gusts = [1 + depth * np.sin(2 * np.pi * turns * t) for depth, turns in _GUSTS]
     return [(wave * gust).astype(np.float32) for wave in colours for gust in gusts]
 

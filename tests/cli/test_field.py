@@ -15,8 +15,9 @@ import soundfile
 from scipy.special import log_softmax, softmax
 from sklearn.metrics import average_precision_score
 
-from jaxaudio import api
+from jaxaudio import api, parallel
 from jaxaudio.data import sources
+from jaxaudio.storage import detections
 from tests.cli.commands import digests, jaxaudio
 
 pytestmark = pytest.mark.slow
@@ -137,6 +138,8 @@ def test_a_full_disk_keeps_what_was_finished_and_leaves_nothing_half_written(
 
     with monkeypatch.context() as patch:
         patch.setattr(os, "fsync", fsync)
+        patch.setattr(parallel, "each", map)  # So that the disk fills at a known moment.
+        patch.setattr(detections, "_SYNC_S", 0)
         assert jaxaudio(*command) == 2 and "No space" in capsys.readouterr().err
     left = sorted(f.suffix for f in digests(tmp_path / "out") if f.name != ".lock")
     assert left == ["", ".json", ".jsonl"]
