@@ -15,7 +15,7 @@ from jaxaudio.storage import cache, files
 
 _STRANGERS, _STRANGER_SAMPLES = 1024, 2**14
 _POLES = (-0.5, 0.0, 0.0, 0.5, 0.9, 0.98, 0.997)
-_CUTS = (0.5, 0.3, 0.7)  # Of half the sample rate.
+_CUTS = (0.5, 0.3, 0.5, 0.7)  # Of half the sample rate.
 _GUSTS = ((0.0, 0), (0.8, 2), (0.8, 7))  # Each one's depth, and how many there are.
 _NOISES, _NOISE_SAMPLES = 64, 2**17
 
@@ -33,16 +33,18 @@ def sounds() -> Imaginary:
 
 
 def plain(samples: int) -> list[Float[np.ndarray, " samples"]]:
-    """Returns hiss and rumble of several colours, each steady and in gusts.
-
-    Each also comes without its high frequencies, as from a recorder with a lower rate.
-    """
+    """Returns hiss and rumble of several colours, each steady and in gusts."""
     rng, t = np.random.default_rng(0), np.linspace(0, 1, samples)
     colours = [signal.lfilter([1], [1, -pole], rng.standard_normal(samples)) for pole in _POLES]
-    cuts = zip(colours, itertools.cycle(_CUTS), strict=False)
-    colours += [signal.sosfilt(signal.butter(16, cut, output="sos"), wave) for wave, cut in cuts]
     gusts = [1 + depth * np.sin(2 * np.pi * turns * t) for depth, turns in _GUSTS]
     return [(wave * gust).astype(np.float32) for wave in colours for gust in gusts]
+
+
+def dull(samples: int) -> list[Float[np.ndarray, " samples"]]:
+    """Returns the `plain` noises without high frequencies, as from a recorder with a lower rate."""
+    filters = itertools.cycle(signal.butter(16, cut, output="sos") for cut in _CUTS)
+    pairs = zip(filters, plain(samples), strict=False)
+    return [signal.sosfilt(own, wave).astype(np.float32) for own, wave in pairs]
 
 
 def _make(path: Path) -> None:

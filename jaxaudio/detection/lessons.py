@@ -37,15 +37,17 @@ def pool(
 ) -> Pool:
     """Returns so many scenes, made from these parts. It calls `advance` after each."""
     material, grid = stage.material, stage.material.grid
-    plain = [
+    real = [
         piece
         for piece in material.pieces
         if material.parts[piece.stretch] in parts and material.kinds[piece.stretch] != CLIP
-    ][: int(style.plain_share * count)]
+    ]
+    plain = (real + stage.empty)[: int(style.plain_share * count)]
 
     def make(number: int) -> tuple[np.ndarray, np.ndarray, tuple[int, int]]:
         if number < len(plain):
-            part = material.parts[plain[number].stretch]
+            stretch = plain[number].stretch
+            part = MADE if stretch == MADE else material.parts[stretch]
             scene = Scene(*scenes.looped(plain[number], grid.hop), (part, part))
         else:
             turn, place = divmod(number, len(parts))

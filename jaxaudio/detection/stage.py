@@ -34,6 +34,8 @@ class Stage:
         pieces: By part and kind: those with no call, those with marks, and those of loose clips.
         decoys: By part, stretches of background that were taken out as calls are.
         rejected: By part, the false detections that a reviewer found.
+        empty: Noises that are heard only by themselves. A call would stand out in their missing
+            frequencies however faint it was.
         speed_sd: Of the logarithm of the speed at which a sound is played.
     """
 
@@ -44,6 +46,7 @@ class Stage:
     rejected: dict[int, list[Taken]]
     strangers: list[Call]
     noises: list[Piece]
+    empty: list[Piece]
     speed_sd: float
 
 
@@ -51,10 +54,14 @@ def prepare(own: Material, scenes: int) -> Stage:
     """Prepares enough sounds that are none of the classes for so many scenes."""
     rng, made, window = np.random.default_rng(0), imaginary.sounds(), own.grid.bands.window
     nothing = np.zeros(0, head.CALL)
-    waves = [*made.noises[:scenes]]
+    waves, without_calls = [*made.noises[:scenes]], []
     if (own.kinds == CLIP).all():  # Nothing real shows what plain hiss is like.
         waves += imaginary.plain(made.noises.shape[1])
-    noises = [Piece(wave, nothing, Analysis(wave, window).floor, MADE) for wave in waves]
+        without_calls = imaginary.dull(made.noises.shape[1])
+    noises, empty = (
+        [Piece(wave, nothing, Analysis(wave, window).floor, MADE) for wave in kind]
+        for kind in (waves, without_calls)
+    )
     calls: dict[int, dict[Any, list[Taken]]] = {}
     for taken in _clear_enough(own):
         calls.setdefault(own.parts[taken.stretch], {}).setdefault(taken.labels, []).append(taken)
@@ -74,7 +81,7 @@ def prepare(own: Material, scenes: int) -> Stage:
     rejected: dict[int, list[Taken]] = {}
     for taken in own.rejected:
         rejected.setdefault(own.parts[taken.stretch], []).append(taken)
-    return Stage(own, by_class, pieces, decoys, rejected, strangers, noises, _speed_sd(own))
+    return Stage(own, by_class, pieces, decoys, rejected, strangers, noises, empty, _speed_sd(own))
 
 
 def any_of(rng: Rng, among: Sequence[Any]) -> Any:
