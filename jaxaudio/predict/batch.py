@@ -100,7 +100,7 @@ def _meet(
 ) -> _Met:
     """Does the slow work on a file. It changes nothing that another file's turn depends on."""
     record, seen = index.record, identity.see(file)
-    if (known := identity.unchanged(record, seen)) and record.has_rows(known):
+    if identity.unchanged(record, seen):
         return _Met(seen)
     if shared.has(seen):
         return _Met(seen, *shared.take(seen, record))
@@ -126,7 +126,7 @@ def _enter_or_skip(
 def _enter(listening: Listening, file: Path, met: _Met, index: identity.Index) -> Recording:
     """Returns a file's entry in the record, after making or correcting that if need be."""
     record, seen = index.record, met.seen
-    if (known := identity.unchanged(record, seen)) and record.has_rows(known):
+    if known := identity.unchanged(record, seen):
         return known
     content = met.content or audio.digest(file)
     names: Fields = seen._asdict() | {"path": paths.printable(file), "content": content}

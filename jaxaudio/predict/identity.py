@@ -32,9 +32,13 @@ def see(file: Path) -> Seen:
 
 
 def unchanged(record: Record, seen: Seen) -> Recording | None:
-    """Returns the recording last seen at that location, if nothing has touched its file since."""
+    """Returns the recording last seen at that location, unless it must be looked at again.
+
+    It must if anything has touched its file since, or if its rows are lost.
+    """
     last = record.recordings.get(record.last_at.get(seen.location, -1))
-    return last if last and (last.location, last.glance, last.touched) == seen else None
+    is_untouched = last and (last.location, last.glance, last.touched) == seen
+    return last if last and is_untouched and record.has_rows(last) else None
 
 
 def is_in_place(record: Record, recording: Recording) -> bool:

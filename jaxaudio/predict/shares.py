@@ -31,8 +31,8 @@ class Shared:
     entries: dict[str, tuple[Recording, Record]]
 
     def has(self, seen: identity.Seen) -> bool:
-        own, share = self.entries.get(seen.location, (None, None))
-        return bool(own and share and identity.unchanged(share, seen) and share.has_rows(own))
+        _, share = self.entries.get(seen.location, (None, None))
+        return bool(share and identity.unchanged(share, seen))
 
     def take(self, seen: identity.Seen, record: Record) -> tuple[str, Fields]:
         """Copies a recording's rows to the batch's record, and returns its content and fields."""
@@ -64,8 +64,8 @@ def hear(
 
     def is_waiting(file: Path) -> bool:
         with contextlib.suppress(UserError):  # The batch will report it, with no job needed.
-            known = identity.unchanged(record, seen := identity.see(file))
-            return not ((known and record.has_rows(known)) or shared.has(seen))
+            seen = identity.see(file)
+            return not (identity.unchanged(record, seen) or shared.has(seen))
         return False
 
     waiting = [file.absolute() for file in recordings if is_waiting(file)]
@@ -102,8 +102,7 @@ def _new(listening: Listening, files: list[Path]) -> Iterator[Fields]:
 
     def hear_one(file: Path) -> Fields | None:
         with contextlib.suppress(UserError):  # The batch will meet the same fault, and report it.
-            known = identity.unchanged(listening.record, seen := identity.see(file))
-            if not (known and listening.record.has_rows(known)):
+            if not identity.unchanged(listening.record, seen := identity.see(file)):
                 names = seen._asdict() | {"path": "", "content": audio.digest(file)}
                 return names | listening.hear(file, names["content"], lambda _: None)
         return None

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from jaxaudio import parallel
-from jaxaudio.data import audio, channels
+from jaxaudio.data import audio, channels, dataset
 from jaxaudio.errors import UserError
 from jaxaudio.report import media
 
@@ -40,8 +40,7 @@ def examples(chosen: pd.DataFrame) -> list[tuple[Any, dict[str, Any]]]:
 
 
 def _excerpts(chosen: pd.DataFrame) -> Iterator[_Excerpt]:
-    for _, own in chosen.reset_index(drop=True).groupby("file", sort=False):
-        rows = [*own.itertuples()]
+    for rows in dataset.by_file(chosen.reset_index(drop=True)):
         with contextlib.suppress(UserError), audio.opened(Path(rows[0].file)) as sound:
             spans = [_shown(row, sound.sample_rate) for row in rows]
             for place, samples in sound.stretches(spans):

@@ -4,20 +4,18 @@ import dataclasses
 import os
 import shutil
 import time
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
-import psutil
 import pytest
 import submitit
 
 from jaxaudio import slurm
 from jaxaudio.predict import listening, searching
 from jaxaudio.storage import detections
+from tests import workers
 from tests.cli.commands import jaxaudio
 from tests.cli.test_detector import record
-from tests.studies.test_cluster import wait_for
 
 RUN = Path(__file__).parents[1] / "stored/v4-detector"
 
@@ -70,25 +68,10 @@ def test_jobs_that_are_killed_or_preempted_give_one_machines_table(
 ):
     command = "predict", RUN, card, "--rows=events", "--output"
 
-    def workers():
-        return [int(path.name.removeprefix("worker-")) for path in tmp_path.glob("worker-*")]
-
-    def kill_one_and_preempt_the_other():
-        try:
-            wait_for(lambda: len(workers()) == 2)
-            killed, preempted = map(psutil.Process, workers())
-            killed.kill()
-            preempted.send_signal(submitit.JobEnvironment._usr_sig())
-            preempted.wait(60)
-        finally:
-            (tmp_path / "hold").unlink()
-
-    (tmp_path / "hold").touch()
-    with ThreadPoolExecutor() as pool, monkeypatch.context() as login_node:
+    with monkeypatch.context() as login_node:
         login_node.setattr(listening.Finder, "events", None)  # It must hear nothing itself.
-        trouble = pool.submit(kill_one_and_preempt_the_other)
-        assert jaxaudio(*command, tmp_path / "shared.csv", "--slurm") == 2
-        trouble.result()
+        with workers.one_killed_and_one_preempted(tmp_path):
+            assert jaxaudio(*command, tmp_path / "shared.csv", "--slurm") == 2
         assert "1 of 2 shares are unfinished" in capsys.readouterr().err
         assert not (tmp_path / "shared.csv").exists()
         assert jaxaudio(*command, tmp_path / "shared.csv", "--slurm") == 1  # For the bad file.

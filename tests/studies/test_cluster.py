@@ -1,11 +1,8 @@
-import time
-from concurrent.futures import ThreadPoolExecutor
-
-import psutil
 import pytest
 import submitit
 
 from jaxaudio import slurm
+from tests import workers
 from tests.cli.commands import jaxaudio, timeless
 
 # Two cells, one of them in two arms. A worker stops in its cell while the file `hold` exists.
@@ -31,13 +28,6 @@ def get_study(setting):
 """
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 240
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
 @pytest.mark.slow
 def test_workers_that_are_killed_preempted_or_doubled_give_the_local_tables(
     tmp_path, write_tones, monkeypatch
@@ -61,30 +51,16 @@ def test_workers_that_are_killed_preempted_or_doubled_give_the_local_tables(
     monkeypatch.setattr(slurm, "array", lambda *_: slurm.Array(executor))
     monkeypatch.setenv("JAX_NUM_CPU_DEVICES", "2")
 
-    def workers():
-        return [int(path.name.removeprefix("worker-")) for path in tmp_path.glob("worker-*")]
-
-    def kill_one_and_preempt_the_other():
-        try:
-            wait_for(lambda: len(workers()) == 2)
-            killed, preempted = map(psutil.Process, workers())
-            killed.kill()
-            preempted.send_signal(submitit.JobEnvironment._usr_sig())
-            preempted.wait(60)
-        finally:
-            (tmp_path / "hold").unlink()
-
-    (tmp_path / "hold").touch()
-    with ThreadPoolExecutor() as pool:
-        trouble = pool.submit(kill_one_and_preempt_the_other)
+    with workers.one_killed_and_one_preempted(tmp_path):
         assert jaxaudio(*args, workdir, "--slurm") == 1
-        trouble.result()
     assert "Its job ended early" in (workdir / "cells.csv").read_text()
-    assert len(workers()) == 3 and len(list(workdir.glob("cells/*/*/results.csv"))) == 1
+    assert (
+        len(workers.pids(tmp_path)) == 3 and len(list(workdir.glob("cells/*/*/results.csv"))) == 1
+    )
 
     assert jaxaudio(*args, workdir, "--slurm") == 0
     assert executor.twin.result() is None
-    assert len(workers()) == 4  # Of the twins, only one trained.
+    assert len(workers.pids(tmp_path)) == 4  # Of the twins, only one trained.
     assert jaxaudio(*args, workdir, "--slurm") == 0
     assert submitted[0] == [0, 1] and [len(indices) for indices in submitted] == [2, 1]
     assert timeless(workdir) == timeless(tmp_path / "local")
