@@ -1,6 +1,28 @@
-"""Maps the top-level `configs/` and `experiments/` into the package. See pyproject.toml."""
+"""Builds the C++ kernel, and maps `configs/` and `experiments/` into the package.
 
-from setuptools import find_packages, setup
+All else is in pyproject.toml.
+"""
+
+import importlib.util
+import runpy
+from pathlib import Path
+
+from setuptools import Extension, find_packages, setup
+from setuptools.command.build_ext import build_ext
+
+targets = runpy.run_path("jaxaudio/kernels/targets.py")
+by_module = {target.module: target for target in targets["here"]()}
+
+
+class BuildKernel(build_ext):
+    """Each "extension" is a plain shared library, which `kernels/build.py` loads with ctypes."""
+
+    def build_extension(self, extension: Extension) -> None:
+        xla_headers = Path(importlib.util.find_spec("jaxlib").origin).with_name("include")
+        output = Path(self.get_ext_fullpath(extension.name))
+        target = by_module[extension.name]
+        targets["build"](target, targets["SOURCE"], xla_headers, output, "-shared")
+
 
 setup(
     packages=[*find_packages(include=["jaxaudio*"]), "jaxaudio.configs", "jaxaudio.experiments"],
@@ -19,4 +41,7 @@ setup(
             "weights/*",
         ]
     },
+    ext_modules=[Extension(module, sources=[]) for module in by_module],
+    cmdclass={"build_ext": BuildKernel},
+    options={"build_ext": {"parallel": len(by_module)}},
 )

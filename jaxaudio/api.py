@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from ml_collections import ConfigDict, FrozenConfigDict
 
+from jaxaudio import extras
 from jaxaudio.data import audio, inventory, lookup, measuring, paths
 from jaxaudio.data.dataset import Corpus
 from jaxaudio.errors import UserError
@@ -37,6 +38,7 @@ from jaxaudio.survey import counts, sites
 __all__ = [
     "embed",
     "evaluate",
+    "export",
     "load_data",
     "load_run",
     "predict",
@@ -194,6 +196,19 @@ def evaluate(
 ) -> evaluation.Evaluation:
     """Scores a run on other labelled data, as `jaxaudio evaluate` does."""
     return evaluation.evaluate(model, _corpus(data), channel, precision)
+
+
+def export(
+    model: Model,
+    output: Where,
+    *,
+    detector: bool = False,
+    seconds: float | None = None,
+    check_on: Recordings = (),
+) -> None:
+    """Writes a run as an ONNX file, as `jaxaudio export` does."""
+    onnx_file = extras.imported("jaxaudio.export.onnx_file", "export")
+    onnx_file.write(model, Path(output), detector, seconds, _paths(check_on))
 
 
 def saliency(

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jaxaudio import progress
+from jaxaudio import extras, progress
 from jaxaudio.errors import UserError
 
 _DEFAULTS = {"time": "240", "cpus_per_task": "4", "mem": "16G"}
@@ -112,10 +112,7 @@ def array(folder: Path, options: str) -> Array:
     jobs = int(given.pop("jobs", 0)) or None
     if "%" in str(folder.resolve()):
         raise UserError(f"Slurm reads the % in {folder} as a pattern. Choose a path without one.")
-    try:
-        import submitit
-    except ImportError as error:
-        raise UserError("--slurm needs submitit. Install jaxaudio's slurm extra.") from error
+    submitit = extras.imported("submitit", "slurm")
     if not (shutil.which("sbatch") and shutil.which("srun")):
         raise UserError("Slurm's sbatch was not found. Run on a login node, or without --slurm.")
     # Slurm refuses two ways of asking for the same thing.

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-ANYWHERE = {"errors", "parallel", "progress", "slurm", "configs", "experiments"}
+ANYWHERE = {"errors", "extras", "parallel", "progress", "slurm", "configs", "experiments"}
 
 
 def layers():

@@ -138,12 +138,13 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
     takes_data(invariance, "the run's data, if it has moved")
     trusts(invariance)
 
-    def takes_run(command: argparse.ArgumentParser) -> None:
+    def takes_run(command: argparse.ArgumentParser, listens: bool = True) -> None:
         command.add_argument("workdir", type=Path, metavar="DIR", help="the run's folder")
         command.add_argument(
             "--networks", type=int, metavar="N", help="use only the first N, which is faster"
         )
-        command.add_argument("--channel", type=int, metavar="N", help="listen to only this one")
+        if listens:
+            command.add_argument("--channel", type=int, metavar="N", help="listen to only this one")
         trusts(command)
 
     def writes(command: argparse.ArgumentParser, what: str, required: bool = True) -> None:
@@ -247,6 +248,27 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
     writes(saliency, "the page")
     saliency.add_argument("--start", type=float, default=0.0, metavar="S", help="of the window")
     saliency.add_argument("--label", help="the class to explain (default: the best)")
+
+    export = command("export", "Write a run as one ONNX file, from samples to scores.")
+    takes_run(export, listens=False)
+    writes(export, "the file")
+    export.add_argument(
+        "--check-on",
+        action="append",
+        default=[],
+        type=Path,
+        metavar="AUDIO",
+        help="recordings to compare it with the run on (default: those that the run learned from)",
+    )
+    export.add_argument(
+        "--detector", action="store_true", help="of a run with both, the detector and no classifier"
+    )
+    export.add_argument(
+        "--seconds",
+        type=float,
+        metavar="S",
+        help="that a detector takes at once (default: a window)",
+    )
 
     align = command("align", "Map the time of one performance or score to another's, in any key.")
     for name in "ab":

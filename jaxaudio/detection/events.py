@@ -27,8 +27,9 @@ LEAST_SCORE = 0.01  # A core with a lower chance is no event.
 # The fields of `head.Said`, and the best template's fit.
 Answers = Float[np.ndarray, "places classes 5"]
 Places = Float[np.ndarray, " places"]
-_LEAST_DIP = 0.4  # Of the lower of two cores, or they are one call.
-_EDGE = 0.5  # A call ends where its chance has fallen to this share.
+LEAST_DIP = 0.4  # Of the lower of two cores, or they are one call.
+EDGE = 0.5  # A call ends where its chance has fallen to this share.
+LEAST_CHANCE = 1e-4  # The head is never taken to be surer than this, either way.
 _USUAL_FIT, _FIT_WEIGHT = 0.5, 14.0  # From a template's correlation to log-odds.
 _MOST_HELD = 2**15  # Places. An event that goes on for longer is cut in two.
 
@@ -46,7 +47,7 @@ class Stream:
         if len(held) > _MOST_HELD:
             self._take(len(held) // 2 + int(loudest[len(held) // 2 :].argmin()))
         else:
-            self._take(int(np.flatnonzero(loudest < _EDGE * LEAST_SCORE).max(initial=0)))
+            self._take(int(np.flatnonzero(loudest < EDGE * LEAST_SCORE).max(initial=0)))
 
     def events(self) -> np.ndarray:
         """Returns all of them, once the recording has ended."""
@@ -93,7 +94,7 @@ def of_answers(answers: Answers) -> np.ndarray:
     smooth = np.convolve(np.append(core, 0), [0.25, 0.5, 0.25])[1 : len(core) + 1]
     if not len(tops := peaks.tops(smooth, LEAST_SCORE)):
         return np.zeros(0, EVENT)
-    tops = tops[peaks.prominences(smooth, tops) >= _LEAST_DIP * smooth[tops]]
+    tops = tops[peaks.prominences(smooth, tops) >= LEAST_DIP * smooth[tops]]
     starts, stops = _ends(present, core, tops, length)
 
     def over(join: np.ufunc, values: np.ndarray, rim: Any = 0) -> np.ndarray:
@@ -124,12 +125,17 @@ def _ends(
     firsts = np.where(is_first, class_starts + 1, np.append(0, dips))
     ends = np.where(np.roll(is_first, -1), class_starts + length - 1, np.append(dips, 0))
     levels = present[tops].repeat(np.diff([0, *firsts[1:], len(present)]))
-    outside = np.concatenate([[-1], np.flatnonzero(present < _EDGE * levels), [len(present)]])
+    outside = np.concatenate([[-1], np.flatnonzero(present < EDGE * levels), [len(present)]])
     after = np.searchsorted(outside, tops)
     return np.maximum(outside[after - 1] + 1, firsts), np.minimum(outside[after], ends)
 
 
 def _with_fit(chances: np.ndarray, fits: np.ndarray) -> np.ndarray:
     """Returns the mean of the head's opinion and the templates', if there are any, as a chance."""
-    odds = logit(np.clip(chances, 1e-4, 1 - 1e-4))
-    return expit(np.where(np.isnan(fits), odds, (odds + _FIT_WEIGHT * (fits - _USUAL_FIT)) / 2))
+    odds = logit(np.clip(chances, LEAST_CHANCE, 1 - LEAST_CHANCE))
+    return expit(np.where(np.isnan(fits), odds, joined_odds(odds, fits)))
+
+
+def joined_odds(odds: Any, fits: Any) -> Any:
+    """Returns the mean of the head's log-odds and those of a template's fit, in NumPy or in JAX."""
+    return (odds + _FIT_WEIGHT * (fits - _USUAL_FIT)) / 2

@@ -71,13 +71,17 @@ class Heard(NamedTuple):
 
     @property
     def contrast(self) -> Float[np.ndarray, "places bands"]:
-        """Each band's level above its mean around that moment."""
-        own = self.features[:, -PLACES_PER_STEP * ear.BANDS :]
-        return own.reshape(-1, ear.BANDS).astype(np.float32) / _CONTRAST_WEIGHT
+        return contrast(self.features)
 
     def as_chunk(self) -> "Heard":
         """Returns it with margins, that repeat its ends."""
         return Heard(*(np.pad(own, [(MARGIN, MARGIN), (0, 0)][: own.ndim], "edge") for own in self))
+
+
+def contrast(features: Any) -> Any:
+    """Returns each band's level above its mean around each place, in NumPy or in JAX."""
+    own = features[:, -PLACES_PER_STEP * ear.BANDS :]
+    return own.reshape(-1, ear.BANDS).astype(np.float32) / _CONTRAST_WEIGHT
 
 
 def hear(grid: Grid, wave: Wave) -> Heard:
@@ -87,14 +91,22 @@ def hear(grid: Grid, wave: Wave) -> Heard:
 
 def of_clip(grid: Grid, wave: Wave) -> Heard:
     """Returns what the ear makes of any wave, once silence has made it long enough."""
-    steps = max(math.ceil(len(wave) / grid.step), ear.LEAST_FRAMES // FRAMES_PER_STEP)
-    return _of_steps(grid, wave, grid.sample_rate, steps)
+    return _of_steps(grid, wave, grid.sample_rate, clip_steps(grid, len(wave)))
+
+
+def clip_steps(grid: Grid, samples: int) -> int:
+    return max(math.ceil(samples / grid.step), ear.LEAST_FRAMES // FRAMES_PER_STEP)
+
+
+def rate_for(grid: Grid, sample_rate: int) -> int:
+    """Returns the rate at which a recording is heard: its own, if that is near the grid's."""
+    is_near = max(sample_rate, grid.sample_rate) <= _NEAR * min(sample_rate, grid.sample_rate)
+    return sample_rate if is_near else grid.sample_rate
 
 
 def along(grid: Grid, parts: Iterable[Samples], sample_rate: int, channel: int) -> Iterator[Heard]:
     """Yields all of a recording in overlapping chunks. Each has a `MARGIN` on both sides."""
-    is_near = max(sample_rate, grid.sample_rate) <= _NEAR * min(sample_rate, grid.sample_rate)
-    rate = sample_rate if is_near else grid.sample_rate
+    rate = rate_for(grid, sample_rate)
 
     def work(chunk: tuple[Samples, int]) -> Heard:
         samples, steps = chunk
@@ -102,7 +114,7 @@ def along(grid: Grid, parts: Iterable[Samples], sample_rate: int, channel: int) 
         return Heard(*(own[:steps] for own in heard))
 
     step = Fraction(grid.step * rate, grid.sample_rate)
-    return parallel.each(work, _chunks(_resampled(parts, sample_rate, rate), step))
+    return parallel.each(work, chunks(_resampled(parts, sample_rate, rate), step))
 
 
 @functools.cache
@@ -128,7 +140,7 @@ def _resampled(parts: Iterable[Samples], old: int, new: int) -> Iterator[Samples
         yield stream.resample_chunk(part[:0], last=True)
 
 
-def _chunks(parts: Iterator[Samples], step: Fraction) -> Iterator[tuple[Samples, int]]:
+def chunks(parts: Iterator[Samples], step: Fraction) -> Iterator[tuple[Samples, int]]:
     """Yields chunks whose middles follow each other, and the steps of each.
 
     Beyond the recording, margins are silent. A `step` is in samples, and need not be whole.
@@ -157,16 +169,17 @@ def _of_steps(grid: Grid, wave: Wave, rate: int, steps: int) -> Heard:
     """Hears so many steps of a wave at any rate. If it is shorter, silence follows."""
     framing = picture.Framing(grid.sample_rate, grid.hop, grid.window, rate, steps)
     sound = picture.framed(framing, wave)
-    return Heard(*jax.device_get(_hear(grid, framing, ear.weights(grid.ear), sound)))
+    return Heard(*jax.device_get(of_framed(grid, framing, ear.weights(grid.ear), sound)))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
-def _hear(
+def of_framed(
     grid: Grid, framing: picture.Framing, weights: Any, sound: picture.Framed
 ) -> tuple[Array, ...]:
+    """Returns the fields of `Heard`."""
     seen = picture.of(grid.bands, framing, sound)
     heard: Any = EarNet(parent=None).apply({"params": weights}, seen[None])
     by_place = jnp.maximum(seen[..., 1], 0).reshape(-1, FRAMES_PER_PLACE, ear.BANDS).mean(axis=1)
-    contrast = _CONTRAST_WEIGHT * by_place.reshape(-1, PLACES_PER_STEP * ear.BANDS)
-    features = jnp.concatenate([heard.patterns[0], heard.features[0], contrast], axis=1)
+    levels = _CONTRAST_WEIGHT * by_place.reshape(-1, PLACES_PER_STEP * ear.BANDS)
+    features = jnp.concatenate([heard.patterns[0], heard.features[0], levels], axis=1)
     return features.astype(jnp.float16), ear.sounding(seen) > 0

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from jaxaudio.frontends.ear import BANDS
 
-_NOISE = 0.03  # Of the contrast's SD, so that an empty stretch matches nothing.
+NOISE = 0.03  # Of the contrast's SD, so that an empty stretch matches nothing.
 
 
 class Template(NamedTuple):
@@ -64,7 +64,7 @@ def correlations(
         return (shifted[rows, firsts + lengths - 1] - shifted[rows, firsts - 1]).astype("f")
 
     spreads = (sums(padded**2) - sums(padded) ** 2 / counts).clip(0)
-    return products / np.sqrt(spreads + counts * _NOISE**2)
+    return products / np.sqrt(spreads + counts * NOISE**2)
 
 
 def sizes(templates: Sequence[Template]) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib
 import math
 import pkgutil
 import queue
@@ -10,7 +9,6 @@ import threading
 import warnings
 from collections.abc import Callable
 from pathlib import Path
-from types import ModuleType
 
 import flax.linen as nn
 import jax
@@ -18,6 +16,7 @@ import numpy as np
 import soxr
 from jaxtyping import Float
 
+from jaxaudio import extras
 from jaxaudio.augment.waveform import Wave
 from jaxaudio.errors import UserError
 
@@ -102,7 +101,7 @@ def locate(file: str) -> Path:
 
 def downloaded(file: str) -> Path | None:
     """Returns a file of the hub if it is on this machine already."""
-    _extra("huggingface_hub")
+    extras.imported("huggingface_hub", "pretrained")
     with contextlib.suppress(UserError):
         return _from_hub(file, may_download=False)
     return None
@@ -120,7 +119,7 @@ def pinned(file: str) -> str:
 
 @functools.cache
 def _from_hub(file: str, *, may_download: bool) -> Path:
-    hub = _extra("huggingface_hub")
+    hub = extras.imported("huggingface_hub", "pretrained")
     try:
         owner, name, inside = file.removeprefix(HUB).split("/", 2)
         name, _, revision = name.partition("@")
@@ -170,7 +169,7 @@ def _open(path: Path, changed: object, output: str, prepare: Network, samples: i
 
 
 def _onnx(path: Path, output: str) -> Network:
-    runtime = _extra("onnxruntime")
+    runtime = extras.imported("onnxruntime", "pretrained")
     options = runtime.SessionOptions()
     options.intra_op_num_threads = 1  # Clips are spread over the cores already.
     session = runtime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
@@ -182,7 +181,7 @@ def _onnx(path: Path, output: str) -> Network:
 def _tflite(path: Path, output: str) -> Network:
     # An embedding is often no output, but a tensor on the way to one.
     with warnings.catch_warnings(action="ignore"):  # That keeping them all takes memory.
-        interpreter = _extra("ai_edge_litert.interpreter").Interpreter(
+        interpreter = extras.imported("ai_edge_litert.interpreter", "pretrained").Interpreter(
             str(path), experimental_preserve_all_tensors=True
         )
     interpreter.allocate_tensors()
@@ -196,10 +195,3 @@ def _tflite(path: Path, output: str) -> Network:
         return interpreter.get_tensor(places[output])
 
     return run
-
-
-def _extra(module: str) -> ModuleType:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise UserError(f"{error}. Install it with: pip install '.[pretrained]'") from error

@@ -25,9 +25,9 @@ ffi::Error ForEachCall(const In& x, const In& w, const In& y, const Winners& win
   const conv_pool::Shape s{int(xs[0]), int(xs[1]), int(xs[2]), int(xs[3]),      int(xs[4]),
                            int(ws[0]), int(ws[3]), layout[0],  layout[1],       int(ys[1]),
                            int(ys[2]), bool(layout[2]),        layout[3] ? 0.f : -INFINITY};
-  if (const long bytes = winners.dimensions().back(); bytes && bytes != s.winner_bytes)
+  if (const int64_t bytes = winners.dimensions().back(); bytes && bytes != s.winner_bytes)
     return ffi::Error::InvalidArgument("The winners do not fit this build of conv_pool.");
-  const size_t calls = w.element_count() / (3L * s.kernel_h * s.in * s.out);
+  const size_t calls = w.element_count() / (3 * s.kernel_h * s.in * s.out);
   for (size_t i = 0; i < calls; ++i) {
     f(s, [&](const auto& array) {
       const size_t size = array.element_count() / calls;

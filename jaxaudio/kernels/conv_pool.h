@@ -47,8 +47,8 @@ void BackwardOf(const Shape s, const float* x, const float* w, const Bytes* winn
     Spread<Pack>({w, s.in * s.out, 1, s.out}, 3 * KernelH, s.out, s.in, own.u_transposed);
     TransformFilter<KernelH>(own.u_transposed, s.out);
   }
-  long cleared = 0;  // dx is cleared just ahead of its use, so that it is still in cache.
-  auto clear_until = [&](long end) {
+  int64_t cleared = 0;  // dx is cleared just ahead of its use, so that it is still in cache.
+  auto clear_until = [&](int64_t end) {
     if (end > cleared) std::fill(dx + std::exchange(cleared, end), dx + end, 0.f);
   };
   ForEachBlock(s, kBlockTiles<KernelH>, [&](const std::vector<Strip>& strips, int tiles) {

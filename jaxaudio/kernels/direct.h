@@ -15,7 +15,7 @@ constexpr int kDirectTiles = 128;               // Of a strip.
 // Rows of pixels, `row` floats apart.
 struct Pixels {
   const float* data;
-  long row;
+  int64_t row;
 };
 
 // Returns the pixels that a strip reads. If they reach beyond x, they are a copy with zeros there.
@@ -36,7 +36,7 @@ inline Pixels PixelsOf(const Shape& s, const Strip& strip, const float* x, float
 
 // Calls f(tap, row, column, input) for each product of one input channel in a tile.
 template <int KernelH, int Pack, int In, class F>
-INLINE void ForEachProduct(Pixels x, long tile, int channel, F f) {
+INLINE void ForEachProduct(Pixels x, int64_t tile, int channel, F f) {
   constexpr int kRows = TileRows(KernelH);
   const float* corner = x.data + (4 * tile * In + channel) * Pack;
   UNROLL for (int r = 0; r < kRows + KernelH - 1; ++r) {

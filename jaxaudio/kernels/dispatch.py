@@ -1,5 +1,8 @@
 """Checks the arguments of `conv_pool` and picks the form that computes it."""
 
+import contextlib
+from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Literal
 
 import jax
@@ -10,6 +13,17 @@ from jaxaudio.kernels.block import Block
 
 Form = Literal["reference", "matmul", "fused"]
 _FORMS = {"reference": reference.conv_pool, "matmul": matmul.conv_pool, "fused": fused.conv_pool}
+_forced: ContextVar[Form | None] = ContextVar("form", default=None)
+
+
+@contextlib.contextmanager
+def always(form: Form) -> Iterator[None]:
+    """Makes every `conv_pool` take this form. Turn `jit` off, or it may use an earlier trace."""
+    token = _forced.set(form)
+    try:
+        yield
+    finally:
+        _forced.reset(token)
 
 
 def default_form() -> Form:
@@ -63,7 +77,7 @@ def conv_pool(
         return image[:, 0]
 
     block = Block((window[0], window[1]), relu, padded)
-    form = form or default_form()
+    form = _forced.get() or form or default_form()
     if form == "fused" and not (calls.supports(x, w, b, block) and build.load()):
         form = "matmul"
     return _FORMS[form](x, w, b, block)

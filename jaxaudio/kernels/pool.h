@@ -36,16 +36,16 @@ template <class T, class B>
 struct Pooled {
   T* values;
   B* winners;
-  long floats, vectors;  // Of a pixel.
+  int64_t floats, vectors;  // Of a pixel.
   int count;
 
   INLINE Pooled(const Shape& s, int q, T* y, B* all)
       : values(y + q * LANES), winners(all ? all + q : nullptr), floats(s.y_floats),
         vectors(s.y_vectors), count(s.y_floats - q * LANES) {}
 
-  INLINE Floats Value(long pixel) const { return Load(values + pixel * floats, count); }
-  INLINE Ints Winner(long pixel) const { return Widen(winners + pixel * vectors); }
-  INLINE void Set(long pixel, Floats value, Ints winner) const {
+  INLINE Floats Value(int64_t pixel) const { return Load(values + pixel * floats, count); }
+  INLINE Ints Winner(int64_t pixel) const { return Widen(winners + pixel * vectors); }
+  INLINE void Set(int64_t pixel, Floats value, Ints winner) const {
     Store(values + pixel * floats, count, value);
     if (winners) winners[pixel * vectors] = Narrow(winner);
   }
@@ -58,7 +58,7 @@ using Gradient = Pooled<const float, const Bytes>;
 template <int Rows, int PoolH, int PoolW, class F>
 INLINE void ForEachWholeWindow(const Shape& s, const Strip& strip, int tile, F f) {
   const int row = unsigned(strip.top) / PoolH, column = (unsigned(strip.left) + 4 * tile) / PoolW;
-  const long first = (strip.image * s.pooled_h + row) * s.pooled_w + column;
+  const int64_t first = (strip.image * s.pooled_h + row) * s.pooled_w + column;
   UNROLL for (int i = 0; i < Rows / PoolH; ++i)
     UNROLL for (int j = 0; j < 4 / PoolW; ++j)
       if (__builtin_expect((!i || row + i < s.pooled_h) && (!j || column + j < s.pooled_w), 1))
@@ -75,7 +75,7 @@ INLINE void ForEachWindow(const Shape& s, const Strip& strip, F f) {
   for (int row = strip.top / s.pool_h; row < rows; ++row) {
     for (int column = first_column; column < columns; ++column) {
       const int top = row * s.pool_h - strip.top, left = column * s.pool_w - strip.left;
-      const long pixel = (strip.image * s.pooled_h + row) * s.pooled_w + column;
+      const int64_t pixel = (strip.image * s.pooled_h + row) * s.pooled_w + column;
       f(pixel, top >= 0 && left >= 0, [&](auto g) ALWAYS {
         for (int i = std::max(-top, 0); i < std::min(s.tile_h - top, s.pool_h); ++i)
           for (int j = std::max(-left, 0); j < std::min(width - left, s.pool_w); ++j)
@@ -87,7 +87,7 @@ INLINE void ForEachWindow(const Shape& s, const Strip& strip, F f) {
 
 NOINLINE void PoolStrip(const Shape s, const Strip strip, const Floats* z, Floats bias,
                         const Output y) {
-  ForEachWindow(s, strip, [&](long pixel, bool starts, auto each) ALWAYS {
+  ForEachWindow(s, strip, [&](int64_t pixel, bool starts, auto each) ALWAYS {
     Contest own(-INFINITY - Floats{}, 0);
     own.total = Floats{};
     each([&](int place, int k) ALWAYS { own.Enter(z[place], k); });
@@ -103,7 +103,7 @@ NOINLINE void PoolStrip(const Shape s, const Strip strip, const Floats* z, Float
 
 NOINLINE void UnpoolStrip(const Shape s, const Strip strip, const Gradient dy, Floats* dz) {
   std::fill_n(dz, s.tile_h * 4 * strip.tiles, Floats{});
-  ForEachWindow(s, strip, [&](long pixel, bool, auto each) ALWAYS {
+  ForEachWindow(s, strip, [&](int64_t pixel, bool, auto each) ALWAYS {
     const Floats gradient = dy.Value(pixel);
     const Ints winner = dy.Winner(pixel);
     each([&](int place, int k) ALWAYS { dz[place] = winner == k ? gradient : Floats{}; });
@@ -128,7 +128,7 @@ INLINE void Pool(const Shape s, const Strip strip, const Floats bias, const Outp
     Tile<Rows> z;
     convolve(tile, z);
     auto whole = [&](auto pool_h, auto pool_w) ALWAYS {
-      auto pool = [&](long pixel, int top, int left) ALWAYS {
+      auto pool = [&](int64_t pixel, int top, int left) ALWAYS {
         Contest own(z[top][left], 1);
         UNROLL for (int k = 1; k < pool_h * pool_w; ++k)
           own.Enter(z[top + k / pool_w][left + k % pool_w], k + 1);
@@ -153,7 +153,7 @@ INLINE void Unpool(const Shape s, const Strip strip, const Gradient dy, Floats* 
     Tile<Rows> dz;
     UNROLL for (int k = 0; k < 4 * Rows; ++k) dz[k / 4][k % 4] = Floats{};
     auto whole = [&](auto pool_h, auto pool_w) ALWAYS {
-      auto unpool = [&](long pixel, int top, int left) ALWAYS {
+      auto unpool = [&](int64_t pixel, int top, int left) ALWAYS {
         const Floats gradient = dy.Value(pixel);
         const Ints winner = dy.Winner(pixel);
         UNROLL for (int k = 0; k < pool_h * pool_w; ++k)

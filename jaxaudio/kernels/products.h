@@ -21,9 +21,9 @@ INLINE void InBlocks(int total, F f) {
 template <class T>
 struct Matrices {
   T* data;
-  long point, row, item = 1;
+  int64_t point, row, item = 1;
 
-  T* At(long at_point, long at_row) const { return data + at_point * point + at_row * row; }
+  T* At(int64_t at_point, int64_t at_row) const { return data + at_point * point + at_row * row; }
   Matrices Transposed() const { return {data, point, item, row}; }
 };
 
@@ -64,10 +64,10 @@ INLINE void MultiplyBlock(const Product& p, const float* a, const Floats* b, Flo
 }
 
 template <int Pack, int Rows, int Columns>
-NOINLINE void MultiplyBlocks(const Product p, long top, int down, long left, int across) {
-  for (long point = 0; point < p.points; ++point)
-    for (long j = left; j < left + across * Columns; j += Columns)
-      for (long i = top; i < top + down * Rows; i += Rows)
+NOINLINE void MultiplyBlocks(const Product p, int64_t top, int down, int64_t left, int across) {
+  for (int64_t point = 0; point < p.points; ++point)
+    for (int64_t j = left; j < left + across * Columns; j += Columns)
+      for (int64_t i = top; i < top + down * Rows; i += Rows)
         MultiplyBlock<Pack, Rows, Columns>(p, p.a.At(point, i), p.b.At(point, 0) + j,
                                            p.c.At(point, i) + j);
 }

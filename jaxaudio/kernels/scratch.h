@@ -15,14 +15,14 @@ struct Scratch {
     Matrices<Floats> of_edge, of_strip;
     const struct {
       Matrices<Floats>& part;
-      long count, rows, vectors;
-      long step() const { return rows * vectors | 1; }  // Odd, to spread over a cache's sets.
+      int64_t count, rows, vectors;
+      int64_t step() const { return rows * vectors | 1; }  // Odd, to spread over a cache's sets.
     } parts[] = {{bias, 1, 1, s.y_vectors},
                  {u, s.points, s.in, s.y_vectors},
                  {u_transposed, s.points, s.out, s.x_vectors},
                  {v, s.points, tiles, s.x_vectors},
                  {m, s.points, tiles, s.y_vectors},
-                 {of_edge, 1, 1, s.read_h * (4L * tiles + 2) * s.x_vectors},
+                 {of_edge, 1, 1, s.read_h * (4 * tiles + 2) * s.x_vectors},
                  {of_strip, 1, s.tile_h, 4 * tiles}};
     thread_local std::vector<Floats> memory;
     size_t total = 0;

@@ -61,7 +61,7 @@ INLINE Floats Max(Floats a, Floats b) {
 }
 
 // Stops GCC from working out all of a tile's offsets beforehand, and keeping them on the stack.
-INLINE long InRegister(long offset) {
+INLINE int64_t InRegister(int64_t offset) {
   asm("" : "+r"(offset));
   return offset;
 }
@@ -106,7 +106,7 @@ INLINE void Store(float* to, int count, Floats value) {
 
 // Starts to fetch an item into the cache. It need not be within the array.
 template <class T>
-INLINE void Prefetch(const T* array, long item) {
+INLINE void Prefetch(const T* array, int64_t item) {
   __builtin_prefetch((const void*)(uintptr_t(array) + item * sizeof(T)), 0, 2);
 }
 

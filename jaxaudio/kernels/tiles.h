@@ -31,13 +31,13 @@ struct Shape {
   int tile_h = TileRows(kernel_h);
   int read_h = tile_h + kernel_h - 1, points = 6 * read_h;  // A tile reads rows of 6 pixels.
   int down = CeilDiv(pooled_h * pool_h, tile_h), across = CeilDiv(pooled_w * pool_w, 4);  // Tiles.
-  long x_size = long(images) * height * width * x_floats;
-  long winner_bytes = long(images) * pooled_h * pooled_w * y_vectors * LANES;
+  int64_t x_size = int64_t(images) * height * width * x_floats;
+  int64_t winner_bytes = int64_t(images) * pooled_h * pooled_w * y_vectors * LANES;
 };
 
 // Adjacent tiles of one row. The corner is a position of the convolution.
 struct Strip {
-  long image;
+  int64_t image;
   int top, left, tiles;
   int first;  // The place of its first tile in its block.
 };
@@ -47,7 +47,7 @@ template <class F>
 INLINE void ForEachBlock(const Shape& s, int most, F f) {
   std::vector<Strip> strips;
   int held = 0;
-  for (long image = 0; image < s.images; ++image) {
+  for (int64_t image = 0; image < s.images; ++image) {
     for (int top = 0; top < s.down * s.tile_h; top += s.tile_h) {
       for (int column = 0; column < s.across;) {
         const int tiles = std::min(s.across - column, most - held);
@@ -63,15 +63,18 @@ INLINE void ForEachBlock(const Shape& s, int most, F f) {
 // The pixels of x that a tile reads. Some may lie beyond its edges, and count as zeros.
 struct Reach {
   int top, left;
-  long corner, row;  // In floats: where the first pixel is, or would be, and the step of a row.
+  int64_t corner, row;  // In floats: where the first pixel is, or would be, and the step of a row.
 
   INLINE Reach(const Shape& s, const Strip& strip, int tile)
       : top(strip.top - s.padded * (s.kernel_h / 2)), left(strip.left + 4 * tile - s.padded),
         corner(((strip.image * s.height + top) * s.width + left) * s.x_floats),
-        row(long(s.width) * s.x_floats) {}
+        row(int64_t(s.width) * s.x_floats) {}
 
-  INLINE long At(const Shape& s, int r, int c) const { return corner + r * row + c * s.x_floats; }
-  INLINE long End(const Shape& s) const { return At(s, s.read_h - 1, 6); }
+  INLINE int64_t At(const Shape& s, int r, int c) const {
+    return corner + r * row + c * s.x_floats;
+  }
+
+  INLINE int64_t End(const Shape& s) const { return At(s, s.read_h - 1, 6); }
 
   INLINE bool Has(const Shape& s, int r, int c) const {
     return unsigned(top + r) < unsigned(s.height) && unsigned(left + c) < unsigned(s.width);

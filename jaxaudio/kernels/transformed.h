@@ -21,7 +21,7 @@ NOINLINE void TransformInputs(const Shape s, const Strip strip, const float* x,
       for (int q = 0; q < s.x_vectors; ++q) {
         const int count = is_inside ? LANES : s.x_floats - q * LANES;
         Floats* to = v.At(0, strip.first + tile) + q;
-        long at = reach.corner + q * LANES;
+        int64_t at = reach.corner + q * LANES;
         auto get = [&](int r, int c) ALWAYS {  // It is called row by row.
           at = InRegister(at + (c ? s.x_floats : r ? reach.row - 5 * s.x_floats : 0));
           if (r >= 2 && c < 4) Prefetch(x, at + 4 * reach.row);  // What is new to the tile below.
@@ -47,7 +47,7 @@ NOINLINE void TransformInputsBack(const Shape s, const Strip strip, const Matric
       const Floats* from = dv.At(0, strip.first + tile) + q;
       auto transform = [&](auto is_inside) ALWAYS {
         auto get = [&](int r, int c) ALWAYS { return from[(6 * r + c) * dv.point]; };
-        long at = reach.corner + q * LANES;
+        int64_t at = reach.corner + q * LANES;
         auto put = [&](int r, int c, Floats value) ALWAYS {  // It is called column by column.
           at = InRegister(at + (r ? reach.row : c ? s.x_floats - (s.read_h - 1) * reach.row : 0));
           if (is_inside || reach.Has(s, r, c)) Store(dx + at, count, Load(dx + at, count) + value);

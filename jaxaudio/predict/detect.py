@@ -1,10 +1,12 @@
 """From a recording's window scores to rows: each window's best label, detections, or events."""
 
 import dataclasses
+import functools
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
+from jaxtyping import Float
 
 from jaxaudio.data import audio
 from jaxaudio.data.wav import Samples
@@ -73,16 +75,7 @@ def rows(
         found = model.events(sound, parts or sound.blocks(), channel)
         return of_events(model, found, rate, sound.decoder.frames, options, decision)
     finder = getattr(model, "finder", None)
-
-    def hear(waves: Waves) -> np.ndarray:
-        """Returns logits; or with a detector, chances that are low where it hears nothing."""
-        if not finder:
-            return model.logits(waves)
-        scores = finder.scores(waves)
-        is_heard = (scores >= finder.faintest).any(axis=1, keepdims=True)
-        shares = np.where(is_heard, 1, scores.max(axis=1, keepdims=True) / 2)
-        return decision.task.chances(model.logits(waves)) * shares
-
+    hear = functools.partial(chances_alone, model) if finder else model.logits
     hop_s, cuts = options.hop(model), decision.thresholds
     blocks = stream.apply(
         model, hear, parts or sound.blocks(), sample_rate=rate, hop_s=hop_s, channel=channel
@@ -99,6 +92,19 @@ def rows(
     kept = np.concatenate([*joined])
     kept = kept[kept["stop"] - kept["start"] >= min(window / 3, sound.decoder.frames)]
     return iter([np.sort(kept, order=["start", "label"])])
+
+
+def chances_alone(model: Model, waves: Waves) -> Float[np.ndarray, "windows classes"]:
+    """Returns a classifier's chances with no smoothing, and low where its detector hears none."""
+    own = model.decision.task.chances(model.logits(waves))
+    finder = getattr(model, "finder", None)
+    return own * heard_share(finder.scores(waves), finder.faintest) if finder else own
+
+
+def heard_share(scores: Any, faintest: Float[np.ndarray, " classes"]) -> Any:
+    """Returns 1 if any of a detector's scores is loud enough, and else less than a half."""
+    is_heard = (scores >= faintest).any(axis=-1, keepdims=True)
+    return is_heard + ~is_heard * scores.max(axis=-1, keepdims=True) / 2
 
 
 def of_events(

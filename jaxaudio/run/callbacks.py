@@ -1,9 +1,11 @@
 """Functions that are told of each network after each chunk of its epochs (docs/extending.md)."""
 
+from typing import Any
+
 import numpy as np
 from ml_collections import FrozenConfigDict
 
-from jaxaudio.errors import UserError
+from jaxaudio import extras
 from jaxaudio.run import names
 from jaxaudio.run.training import Callback, Network
 from jaxaudio.storage import runs
@@ -22,13 +24,9 @@ class TensorBoard:
     """Writes each network's learning curves to `tensorboard/` in its run's folder."""
 
     def __init__(self) -> None:
-        try:
-            import tensorboardX
-        except ImportError as error:
-            raise UserError(f"{error}. Install it with: pip install '.[tensorboard]'") from error
-        self.open = tensorboardX.SummaryWriter
+        self.open = extras.imported("tensorboardX", "tensorboard").SummaryWriter
         self.epochs_written: dict[Network, int] = {}
-        self.writers: dict[Network, tensorboardX.SummaryWriter] = {}
+        self.writers: dict[Network, Any] = {}
 
     def __call__(self, network: Network, state: State) -> None:
         if network not in self.writers:

@@ -11,6 +11,7 @@ from jaxaudio.run import config
 from tests import stand_ins
 from tests.cli.commands import jaxaudio
 from tests.cli.test_music import tune, write
+from tests.export.comparing import assert_exports_what_predict_gives
 
 RECIPES = {found.name: config.load(found.name) for found in pkgutil.iter_modules(configs.__path__)}
 AUTOENCODERS = [name for name, recipe in RECIPES.items() if recipe.model.name == "complex"]
@@ -18,6 +19,7 @@ SMALLEST = ["--config.num_seeds=1", "--config.train.epochs=1"]
 SMALLEST += ["--config.detector.scenes=32", "--config.detector.updates=20"]
 # One of each kind goes through the other commands too. `tests/cli` has a detector do so.
 THOROUGH = ("thesis_raw", "scratch", "quick", "birdnet")
+EXPORTED = ("default", "quick", "raw", "thesis_raw", "thesis_mel")
 pytestmark = pytest.mark.slow
 
 
@@ -50,6 +52,11 @@ def test_every_classifier_goes_through_every_command(name, tones, marked, hub, t
     assert jaxaudio("report", run) == 0
     assert jaxaudio("predict", run, recording, "--output", tmp_path / "a.csv") == 0
     assert pd.read_csv(tmp_path / "a.csv").score.between(0, 1).all()
+    if name in EXPORTED:
+        assert_exports_what_predict_gives(run, recording, tmp_path)
+    elif frontend.name == "pretrained":
+        assert jaxaudio("export", run, "--output", tmp_path / "a.onnx") == 2
+        assert "BirdNET, cannot be exported" in capsys.readouterr().err
     if name not in THOROUGH and not os.environ.get("JAXAUDIO_ALL_CELLS"):
         return
     assert jaxaudio("evaluate", run, data) == 0

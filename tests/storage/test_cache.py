@@ -51,8 +51,8 @@ def test_a_cut_off_kernel_is_built_again(monkeypatch):
         return Path(args[-1]).write_bytes(b"whole library") if "-shared" in args else b"macros"
 
     monkeypatch.setattr(build, "compiler", compiler)
-    os.truncate(build._library(), 5)
-    assert build._library().read_bytes() == b"whole library"
+    os.truncate(build.compiled(), 5)
+    assert build.compiled().read_bytes() == b"whole library"
 
 
 def test_a_damaged_data_set_is_made_again():
