@@ -8,6 +8,7 @@ python make.py benchmark    time a training step beside Keras and PyTorch
 python make.py gpu          test and time a GPU; "gpu cpu" rehearses that without one
 """
 
+import platform
 import subprocess
 import sys
 import venv
@@ -86,6 +87,8 @@ TASKS = {task.__name__: task for task in (demo, install, test, lint, benchmark, 
 if __name__ == "__main__":
     if sys.version_info < OLDEST_PYTHON:
         sys.exit(f"jaxaudio needs Python 3.11 or newer, and this is {sys.version.split()[0]}.")
+    if sys.platform == "darwin" and platform.machine() != "arm64":
+        sys.exit("On a Mac, JAX needs Apple silicon, and a Python that was made for it.")
     if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
         sys.exit(__doc__)
     TASKS[sys.argv[1]](*sys.argv[2:])  # type: ignore[operator]

@@ -19,19 +19,13 @@ def main(args: argparse.Namespace) -> int:
         files.write_table(args.output, found.predictions)
 
     unit = "clips" if found.events is None else "windows"
-    networks = (model if found.events is None else model.answering("events")).networks
-    print(f"{corpus.name}: {found.predictions.counted.sum()} {unit}. Networks: {networks}.")
-    for line in detector.lines(found.event_scores):
-        print(line)
+    if found.events is not None:
+        print(f"{corpus.name}, by whole events:", *detector.lines(found.event_scores), sep="\n")
+        print(f"{summary.columns(found.events)}\n")
+    print(f"{corpus.name}, by its {found.predictions.counted.sum()} {unit}:")
     print(f"Accuracy: {found.accuracy.mean:.3f} ({summary.interval(found.accuracy)})")
     print(f"Mean average precision: {found.by_class.average_precision.mean():.3f}")
-    tables = {
-        f"By class, of {unit} at the run's thresholds": found.by_class,
-        "Events, which are right if they share 30% of their union with a marked one": found.events,
-    }
-    for title, table in tables.items():
-        if table is not None:
-            print(f"\n{title}:\n{summary.columns(table)}")
+    print(summary.columns(found.by_class))
     for note in found.notes:
         print(f"Note: {note}")
     return 0

@@ -25,7 +25,7 @@ def main(args: argparse.Namespace) -> int:
     elif not args.json:
         page = _keep(pages.inspection(found).encode(), listing.source)
     if not args.json:
-        print(f"All of it, with examples: {page.resolve()}")
+        print(f"A page with examples to hear: {page.resolve()}")
     return 0
 
 
@@ -41,7 +41,8 @@ def _as_json(found: inspection.Inspection) -> str:
 
 
 def _as_text(found: inspection.Inspection) -> str:
-    lines = [f"{found.name}: {found.classes.clips.sum()} clips.", summary.columns(found.classes)]
+    lines = [f"{found.name}: {found.classes.clips.sum()} {found.unit}."]
+    lines.append(summary.columns(found.classes.rename(columns={"clips": found.unit})))
     lines += [f"Note: {note}" for note in found.notes]
     lines.append(f"Problems: {len(found.problems) or 'none found'}.")
     lines += [f"  {row.path} {row.problem}" for row in found.problems[:_MOST_LISTED].itertuples()]

@@ -33,7 +33,7 @@ Change any key of the config with --config.KEY=VALUE, such as:
 
 def _parser(overrides: set[str]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser("jaxaudio", description="Classify sounds from little data.")
-    commands = parser.add_subparsers(dest="command", required=True)
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, purpose: str, epilog: str | None = None) -> argparse.ArgumentParser:
         return commands.add_parser(
@@ -295,7 +295,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     # Which keys exist depends on the config, so accept those given, and let it judge them.
     overrides = {arg.partition("=")[0] for arg in argv if arg.startswith(_OVERRIDE)}
     parser = _parser(overrides)
-    args, rest = parser.parse_known_args(argv[1:])
+    args, rest = parser.parse_known_args(argv[1:] or ["--help"])
     # The rest may be absl's own, such as --pdb. Its default verbosity lets libraries chatter.
     quiet = f"--verbosity={absl_logging.WARNING}"
     unknown = flags.FLAGS([argv[0], quiet, *rest], known_only=True)[1:]

@@ -13,6 +13,7 @@ from jaxaudio.predict import batch, detect, formats, output, shares
 from jaxaudio.predict.listening import Listening
 from jaxaudio.report import detections
 from jaxaudio.run import opening, process
+from jaxaudio.run.finder import Finder
 from jaxaudio.run.model import Model
 from jaxaudio.storage import files
 from jaxaudio.storage.detections import Record
@@ -56,18 +57,20 @@ def main(args: argparse.Namespace) -> int:
         if skipped - len(closed) == len(recordings):
             raise UserError(f"None of the recordings can be read. {listed} says why.")
         _write_tables(args.format, target, record, model, options)
-        output.write(
-            target, page, [detections.html(model, record, options, ever, left_out.named())]
-        )
+        html, count = detections.page(model, record, options, ever, left_out.named())
+        output.write(target, page, [html])
 
     heard = record.recordings.values()
     hours = sum(own.frames / own.sample_rate for own in heard) / 3600
     earlier = len(heard) - (len(recordings) - skipped + len(closed))
     kept = f" Of those, {earlier} were given to earlier commands." if earlier > 0 else ""
-    print(f"Recordings: {len(heard)}, of {hours:.3g} h.{kept} Networks: {model.networks}.")
+    print(f"Recordings: {len(heard)}, of {hours:.3g} h.{kept}")
+    print(f"Detections: {count} {'events' if args.rows == 'events' else 'windows'}.")
+    if args.rows != "events" and isinstance(model, Finder):
+        print("Note: A call can be in two windows. To count each call once, give --rows=events.")
     for note in left_out.sentences() + model.caveats():
         print(f"Note: {note}")
-    print(f"Output: {target}\nReview: {page}")
+    print(f"Output: {target}\nA few to hear: {page}")
     if ever:
         lost = f"Skipped {skipped} of {len(recordings) + len(closed)} files. " if skipped else ""
         print(f"{lost}Problems: {listed}")

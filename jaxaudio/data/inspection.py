@@ -34,6 +34,10 @@ class Inspection:
     notes: list[str]
     left_out: dict[str, list[str]]
 
+    @property
+    def unit(self) -> str:
+        return "marks" if "annotated" in self.clips else "clips"
+
 
 def inspect(listing: Listing) -> Inspection:
     listed = listing.clips[~listing.clips.unsure]
@@ -48,7 +52,10 @@ def inspect(listing: Listing) -> Inspection:
     clips = clips[clips.unreadable.isna()]
     problems = [*zip(listed.path[faults.index], faults, strict=True), *_problems(clips)]
     if listed.label.nunique() == 1 and "annotated" not in listed:
-        problem = f"is of {listed.label.iloc[0]!r}, the only class. It takes two to train."
+        problem = (
+            f"is of {listed.label.iloc[0]!r}, the only class. To train, add another class, or "
+            "give --background."
+        )
         problems.append((listed.path.iloc[0], problem))
 
     groups = clips.get("group", clips.path)

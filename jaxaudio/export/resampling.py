@@ -9,7 +9,7 @@ import soxr
 from jaxtyping import Array, Float
 
 _REACH = 112  # soxr's filter ends within so many samples of the lower rate.
-_EARLY = 16  # Samples of that rate.
+_EARLY = 32  # Samples of that rate.
 _FINER = 8  # Between points so much closer than needed, so many give a polynomial exact to 1e-6.
 _SPARE = 2  # Strides beyond each end.
 
@@ -19,7 +19,7 @@ def resample(wave: Float[Array, " samples"], old: int, new: int) -> Float[Array,
     if old == new:
         return wave
     count = len(soxr.resample(np.zeros(len(wave), np.float32), old, new))
-    # soxr's stages drop what would ring before the start, so each early sample has its own response.
+    # soxr drops what would ring before the start, so early samples have their own responses.
     early = min(math.ceil(_EARLY * max(old / new, 1)), len(wave))
     clicks = np.eye(early + math.ceil(_REACH * max(old / new, 1)), early, dtype=np.float32)
     start = soxr.resample(clicks, old, new)[:count] @ wave[:early]

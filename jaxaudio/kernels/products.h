@@ -5,7 +5,7 @@
 
 namespace simd {
 
-constexpr int kMostSums = LANES == 16 ? 25 : 12, kMostColumns = LANES == 16 ? 5 : 3;
+constexpr int kMostSums = kRegisters == 32 ? 25 : 12, kMostColumns = kRegisters == 32 ? 5 : 3;
 constexpr int kMostRows = 8;  // Each takes a register for its address.
 
 // Cuts 0..total into even blocks of at most Most, which have one or two sizes. For each size it

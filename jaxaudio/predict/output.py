@@ -6,6 +6,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from jaxaudio import slurm
 from jaxaudio.errors import UserError
@@ -26,6 +27,14 @@ def array(output: Path, options: str | None) -> slurm.Array | None:
     return None if options is None else slurm.array(beside(output.resolve(), "slurm"), options)
 
 
+def _check_same_batch(output: Path, stored: dict[str, Any], about: dict[str, Any]) -> None:
+    if stored.get("run") != about["run"]:
+        raise UserError(f"{output} holds the detections of another run. {REMEDY}")
+    if details := manifests.differences({key: stored.get(key) for key in about}, about):
+        first = details.partition(", banded was")[0]  # That only follows from --rows.
+        raise UserError(f"{output} was made with other options: {first}. {REMEDY}")
+
+
 @contextlib.contextmanager
 def claim(
     output: Path, model: Model, options: detect.Options, form: str, recordings: Sequence[Path]
@@ -44,8 +53,7 @@ def claim(
             stored = {**json.loads(path.read_bytes())}
             is_version_1 = "format_version" not in stored
         stored = stored if is_version_1 else manifests.read(path, detections.REMEDY)
-        if details := manifests.differences({key: stored.get(key) for key in about}, about):
-            raise UserError(f"{parts} holds another batch: {details}. {REMEDY}")
+        _check_same_batch(output, stored, about)
         record = detections.Record(parts, stored)
         if is_version_1:
             upgrade.from_version_1(record, output, recordings, model.decision.names)

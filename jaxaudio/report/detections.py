@@ -12,14 +12,14 @@ from jaxaudio.run.model import Model
 from jaxaudio.storage.detections import Record
 
 
-def html(
+def page(
     model: Model,
     record: Record,
     options: detect.Options,
     problems: Sequence[Problem],
     left_out: Mapping[str, list[str]],
-) -> str:
-    """Returns a page of each class's rows with the highest scores, and nearest to its threshold."""
+) -> tuple[str, int]:
+    """Returns a page of each class's top and borderline rows, and how many rows are detections."""
     decision = options.decision(model)
     cuts = pd.Series(decision.thresholds, model.classes)[model.thresholds.index]
     each = excerpts.per_class(2 * len(cuts))
@@ -42,7 +42,7 @@ def html(
         chosen = chosen.assign(caption=captions, channel=model.channel(options.channel))
         for row, example in excerpts.examples(chosen):
             examples[row.label].setdefault(row.kind, []).append(example)
-    return templates.render(
+    html = templates.render(
         "review",
         title=model.run.manifest["data"],
         recordings=len(record.recordings),
@@ -54,6 +54,7 @@ def html(
         problems=problems,
         left_out=left_out,
     )
+    return html, int(counts.sum())
 
 
 def _candidates(rows: pd.DataFrame, each: int) -> tuple[pd.DataFrame, pd.DataFrame]:

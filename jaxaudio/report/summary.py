@@ -8,6 +8,7 @@ import pandas as pd
 from scipy.stats import t as student
 
 from jaxaudio import stats
+from jaxaudio.data.labels import BACKGROUND
 from jaxaudio.run.optimizers import EXACT
 from jaxaudio.run.tables import collapsed
 from jaxaudio.storage.runs import Run
@@ -18,6 +19,7 @@ NAMES = {
     "average_precision": "Mean average precision",
 }
 _MOST_NAMED = 6
+_MOSTLY = 0.9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,10 +72,16 @@ def summarize(run: Run) -> Summary:
         )
     if scores and scores["accuracy"].low <= baselines.accuracy.iloc[0]:
         warnings.append("This run is not clearly better than always answering the commonest class.")
+    if scores and baselines.accuracy.iloc[0] > _MOSTLY and counted.label.mode()[0] == BACKGROUND:
+        warnings.append(
+            "Nearly all of this audio is background, so accuracy says little. Look at each class's "
+            "precision and recall in the report."
+        )
 
     data = run.manifest["config"]["data"]
+    unit = "windows" if data.get("hop_seconds") else "clips"
     setting = (
-        f"{len(run.data)} clips of {data['clip_seconds']:.3g} s at {data['sample_rate']} Hz, in "
+        f"{len(run.data)} {unit} of {data['clip_seconds']:.3g} s at {data['sample_rate']} Hz, in "
         f"{len(run.manifest['classes'])} classes and {run.data.group.nunique()} groups"
     )
     return Summary(setting, counted, scores, baselines, precisions, _notes(run), warnings)
@@ -122,14 +130,11 @@ def _average_precision(run: Run, seeds: np.ndarray) -> tuple[stats.Estimate, pd.
 
 
 def _notes(run: Run) -> list[str]:
-    if "threshold" not in run.results:
-        return run.manifest["notes"]
-    low, high = run.results.min(numeric_only=True), run.results.max(numeric_only=True)
-    return [
-        *run.manifest["notes"],
-        f"Each network has a median filter of {low.smoothing_s:g} to {high.smoothing_s:g} s, "
-        f"and a threshold of {low.threshold:.2g} to {high.threshold:.2g}.",
-    ]
+    notes, spans = run.manifest["notes"], run.results.get("smoothing_s", pd.Series([0.0]))
+    hop_s = run.manifest["config"]["data"].get("hop_seconds")
+    if hop_s and spans.median() >= 2 * hop_s:  # A shorter span holds only one window.
+        return [*notes, f"Scores are smoothed over {spans.median():g} s along each recording."]
+    return notes
 
 
 def interval(score: stats.Estimate) -> str:
@@ -143,7 +148,7 @@ def text(run: Run, summary: Summary) -> str:
     lines = [f"{run.manifest['data']}: {summary.setting}.", f"Split: {run.manifest['split_rule']}."]
     for metric, score in summary.scores.items():
         lines.append(f"{NAMES[metric]}: {score.mean:.3f} ({interval(score)})")
-    if summary.scores:
+    if summary.scores and run.results.seed.nunique() > 1:
         seeds = summary.scores["accuracy"].by_seed
         lines.append(f"Seeds: {len(seeds)}, with accuracy {seeds.min():.3f} to {seeds.max():.3f}.")
     for row in summary.baselines.itertuples():

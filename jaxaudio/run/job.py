@@ -221,11 +221,15 @@ def with_located_ears(config: FrozenConfigDict) -> tuple[FrozenConfigDict, dict[
 
 def _classes(corpus: dataset.Corpus) -> list[str]:
     if corpus.clips.label.nunique() < 2:
-        raise UserError(
-            f"{corpus.source} has only one class, {corpus.clips.label.iloc[0]!r}. Add clips of "
-            "another, or give the folder that directly holds the class folders. Or, to tell "
-            "intervals from the rest of their recordings, set config.data.hop_seconds."
+        remedy = (
+            "To tell its intervals from the rest of the recordings, set config.data.hop_seconds."
+            if "start_s" in corpus.clips
+            else "To find its calls in recordings, add --background and a folder of those. To tell "
+            "classes apart, give a folder that holds a folder for each. If these are whole "
+            "recordings, put tables of annotations beside them."
         )
+        label = corpus.clips.label.iloc[0]
+        raise UserError(f"{corpus.source} has only one class, {label!r}. {remedy}")
     return sorted(set(labels.by_class(corpus.clips)))
 
 

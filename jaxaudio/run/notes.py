@@ -40,8 +40,17 @@ def about(config: FrozenConfigDict, examples: Examples) -> list[str]:
             f"that out, set --config.data.sample_rate={rates.min():.0f}."
         )
     if not {"group", "fold", "split"} & {*clips}:
-        notes.append(
-            "Each file counts as independent. If several come from one animal or recording, the "
-            "scores are too high: list them in a clips.csv with the columns path,label,group."
-        )
+        notes.append(_about_groups(examples))
     return notes
+
+
+def _about_groups(examples: Examples) -> str:
+    if examples.are_windows:
+        return (
+            "Each recording counts as independent. If several are from one place and day, the "
+            "scores may be too high for other places and days."
+        )
+    return (
+        "Each file counts as independent. If several come from one animal or recording, the "
+        "scores are too high: list them in a clips.csv with the columns path,label,group."
+    )

@@ -204,5 +204,9 @@ def _manifest(workdir: Path) -> dict[str, Any]:
     if (workdir / claims.STUDY).exists():
         raise UserError(f"{workdir} is a study. Give one of its runs, in cells/KEY/seeds*.")
     if not (workdir / claims.RUN).is_file():
-        raise UserError(f"{workdir} is not a run's or a study's folder. Give its --workdir.")
+        within = min(workdir.glob(f"*/{claims.RUN}"), default=None)
+        raise UserError(
+            f"{workdir} is not a run's or a study's folder. Give the folder that was the --workdir "
+            f"of train{f', such as {within.parent}' if within else ''}."
+        )
     return manifests.read(workdir / claims.RUN)

@@ -49,7 +49,9 @@ def test_intervals_are_found_in_recordings_that_were_not_trained_on(home):
     results = pd.read_csv(home / "run/results.csv")
     assert (results.accuracy > 0.95).all() and results.threshold.between(0, 1).all()
     assert len(pd.read_csv(home / "run/predictions.csv")) == 3 * 40
-    assert "Each network has a median filter" in (home / "run/report.html").read_text()
+    page = (home / "run/report.html").read_text("utf-8")
+    assert "120 windows of" in page and "Each recording counts as" in page
+    assert "median filter" not in page and "with the columns path" not in page
 
 
 @pytest.mark.learns
