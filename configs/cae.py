@@ -1,4 +1,6 @@
-"""The complex autoencoder on constant-Q patches, for align and repeats (docs/autoencoder.md).
+"""The complex autoencoder on constant-Q patches, for align and repeats.
+
+See docs/reference/autoencoder.md.
 
 jaxaudio train AUDIO_FOLDER --config=cae --workdir=DIR
 """

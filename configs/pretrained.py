@@ -1,4 +1,6 @@
-"""Logistic regression on a frozen network's embeddings; by default Perch 2 (docs/pretrained.md).
+"""Logistic regression on a frozen network's embeddings; by default Perch 2.
+
+See docs/reference/pretrained.md.
 
 jaxaudio train DATA --config=pretrained --workdir=DIR
 """

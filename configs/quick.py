@@ -1,4 +1,4 @@
-"""A linear model on the built-in ear: an answer in seconds, from few clips (docs/ear.md).
+"""A linear model on the built-in ear: an answer in seconds, from few clips (docs/reference/ear.md).
 
 jaxaudio train DATA --config=quick --workdir=DIR
 """

@@ -1,4 +1,6 @@
-"""The best network that we found to train from nothing on a few hundred clips (docs/accuracy.md).
+"""The best network that we found to train from nothing on a few hundred clips.
+
+See docs/findings/accuracy.md.
 
 jaxaudio train DATA --config=scratch --workdir=DIR
 """

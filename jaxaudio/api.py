@@ -1,4 +1,4 @@
-"""jaxaudio for notebooks (docs/tutorial.md). Results are data frames.
+"""jaxaudio for notebooks (docs/guides/notebook.md). Results are data frames.
 
 Bad input raises `jaxaudio.errors.UserError`.
 """
@@ -70,7 +70,8 @@ def train(
 ) -> Model:
     """Does what `jaxaudio train` does, report included, and returns the trained run.
 
-    `overrides` are by dotted key. Both they and the config may hold objects (docs/extending.md).
+    `overrides` are by dotted key. Both they and the config may hold objects.
+    See docs/reference/extending.md.
     """
     process.set_up()
     recipe, others = configs.load(config, overrides), _paths(background)

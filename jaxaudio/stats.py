@@ -1,7 +1,7 @@
 """Intervals and paired tests that allow for two kinds of luck: the recordings', and the seeds'.
 
 A bootstrap gives a variance for each kind, and Student's t allows for how few groups or networks
-each was estimated from (docs/statistics.md).
+each was estimated from (docs/reference/statistics.md).
 """
 
 import itertools

@@ -16,7 +16,7 @@ jax.config.update("jax_default_matmul_precision", "highest")  # A GPU's default 
 os.environ.setdefault("JAXAUDIO_CACHE", str(Path(__file__).parents[1] / ".pytest_cache/jaxaudio"))
 os.environ["XDG_CONFIG_HOME"] = tempfile.mkdtemp()  # Where the code that a user trusts is noted.
 
-# To show that a test of learning does not rest on a lucky seed (docs/development.md).
+# To show that a test of learning does not rest on a lucky seed (docs/reference/development.md).
 if shift := int(os.environ.get("JAXAUDIO_TEST_SEED", 0)):
     jax.random.PRNGKey = lambda seed, make=jax.random.PRNGKey: make(seed + 1000 * shift)
 
@@ -36,7 +36,10 @@ def quick_compiling(request, monkeypatch):
 
 @pytest.fixture(scope="session")
 def real_data():
-    """The folder of real data sets that JAXAUDIO_TEST_DATA names (docs/development.md)."""
+    """The folder of real data sets that JAXAUDIO_TEST_DATA names.
+
+    See docs/reference/development.md.
+    """
     folder = os.environ.get("JAXAUDIO_TEST_DATA")
     if not folder:
         pytest.skip("JAXAUDIO_TEST_DATA is not set")

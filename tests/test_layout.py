@@ -1,4 +1,4 @@
-"""The package's layers, as docs/architecture.md lists them."""
+"""The package's layers, as docs/reference/architecture.md lists them."""
 
 import ast
 import re
@@ -13,7 +13,7 @@ ANYWHERE = {"errors", "extras", "parallel", "progress", "slurm", "configs", "exp
 
 
 def layers():
-    table = (ROOT / "docs/architecture.md").read_text("utf-8").split("| Beside it")[0]
+    table = (ROOT / "docs/reference/architecture.md").read_text("utf-8").split("| Beside it")[0]
     rows = re.findall(r"(?m)^\| (`.*?) \|", table)
     return {name: n for n, row in enumerate(rows) for name in re.findall(r"`(\w+)", row)}
 

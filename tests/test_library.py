@@ -1,4 +1,4 @@
-"""Runs the examples in docs/library.md, and keeps its tables in step with the exports."""
+"""Runs the examples in docs/reference/library.md, and keeps its tables in step with the exports."""
 
 import pkgutil
 import re
@@ -10,7 +10,7 @@ import pytest
 
 from jaxaudio import dsp, kernels
 
-PAGE = (Path(__file__).parents[1] / "docs/library.md").read_text("utf-8")
+PAGE = (Path(__file__).parents[1] / "docs/reference/library.md").read_text("utf-8")
 FRONT_END, TRAINING, FORWARD_MODE = re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL)
 
 

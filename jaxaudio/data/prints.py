@@ -1,4 +1,6 @@
-"""A recording's print: where the small peaks of its spectrogram lie (docs/data.md#copies).
+"""A recording's print: where the small peaks of its spectrogram lie.
+
+See docs/reference/data.md#copies.
 
 Most of those peaks are chance ripples of the noise and the sound. They stay in place when a file is
 made louder, resampled, compressed or cut, and are new in any other recording, even of a like call.

@@ -1,1 +1,4 @@
-"""Finds calls in long recordings, with a small head on the built-in ear (docs/detector.md)."""
+"""Finds calls in long recordings, with a small head on the built-in ear.
+
+See docs/reference/detector.md.
+"""

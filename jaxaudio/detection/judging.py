@@ -17,7 +17,7 @@ _MOST_PLAYED = 2**18  # Samples.
 
 
 class Judged(NamedTuple):
-    """The tables by their names (docs/folders.md), and the sounds of the worst errors."""
+    """The tables by their names (docs/reference/folders.md), and the sounds of the worst errors."""
 
     tables: dict[str, pd.DataFrame]
     errors: dict[str, np.ndarray]

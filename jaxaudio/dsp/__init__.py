@@ -1,6 +1,6 @@
 """Signal processing in jnp: pure, differentiable, and for one clip at a time.
 
-The names below are the public ones, which docs/library.md describes. None is a submodule's name.
+The names below are the public ones (docs/reference/library.md). None is a submodule's name.
 """
 
 from jaxaudio.dsp.filterbank import Bank, match_mel

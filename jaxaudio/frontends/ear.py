@@ -1,4 +1,7 @@
-"""The built-in ear: a frozen network that learned from imaginary species (docs/ear.md)."""
+"""The built-in ear: a frozen network that learned from imaginary species.
+
+See docs/reference/ear.md.
+"""
 
 import functools
 import math

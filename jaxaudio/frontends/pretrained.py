@@ -1,4 +1,7 @@
-"""Somebody else's frozen network as a front end: an ONNX or TFLite file (docs/pretrained.md)."""
+"""Somebody else's frozen network as a front end: an ONNX or TFLite file.
+
+See docs/reference/pretrained.md.
+"""
 
 import contextlib
 import functools

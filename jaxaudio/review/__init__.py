@@ -1,1 +1,1 @@
-"""Reviewing detections in the browser (docs/review.md)."""
+"""Reviewing detections in the browser (docs/reference/review.md)."""

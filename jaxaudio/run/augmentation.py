@@ -1,4 +1,7 @@
-"""Turns `config.augment` into pure functions of keys, clips and labels (docs/augmentation.md)."""
+"""Turns `config.augment` into pure functions of keys, clips and labels.
+
+See docs/reference/augmentation.md.
+"""
 
 import functools
 import itertools

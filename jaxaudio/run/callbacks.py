@@ -1,4 +1,7 @@
-"""Functions that are told of each network after each chunk of its epochs (docs/extending.md)."""
+"""Functions that are told of each network after each chunk of its epochs.
+
+See docs/reference/extending.md.
+"""
 
 from typing import Any
 

@@ -92,7 +92,7 @@ KEYS = {
     "augment.probability": Key(float, 0.5, Range(0, 1), "That an online one changes a clip"),
     "train.epochs": Key(int, None, _whole(1, 100_000), "Unless set, enough for `train.updates`"),
     "train.updates": Key(
-        int, 800, _whole(1, 10**6), "For 300 clips; [more for more](accuracy.md#the-rules)"
+        int, 800, _whole(1, 10**6), "For 300 clips; [more for more](configs.md#the-rules)"
     ),
     "train.batch_size": Key(int, 32, _whole(1, 65_536), "Clips in each update"),
     "train.learning_rate": Key(float, 1e-3, Range(0, 100), "The size of the optimiser's steps"),

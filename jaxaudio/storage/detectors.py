@@ -1,4 +1,7 @@
-"""A run's detector as it is stored, in the folder `detector` of the run (docs/folders.md)."""
+"""A run's detector as it is stored, in the folder `detector` of the run.
+
+See docs/reference/folders.md.
+"""
 
 import dataclasses
 import functools

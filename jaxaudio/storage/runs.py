@@ -1,4 +1,4 @@
-"""The run folder: what is in it, and how it is written and read (docs/folders.md)."""
+"""The run folder: what is in it, and how it is written and read (docs/reference/folders.md)."""
 
 import contextlib
 import dataclasses

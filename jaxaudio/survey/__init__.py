@@ -1,1 +1,4 @@
-"""From a table of detections and its verdicts to effort, precision and counts (docs/survey.md)."""
+"""From a table of detections and its verdicts to effort, precision and counts.
+
+See docs/reference/survey.md.
+"""

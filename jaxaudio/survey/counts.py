@@ -26,7 +26,7 @@ _LEVELS = {"by_class": [], "by_site": ["site"], "by_day": ["site", "date"]}
 
 @dataclasses.dataclass(frozen=True)
 class Survey:
-    """A survey's tables (docs/survey.md).
+    """A survey's tables (docs/reference/survey.md).
 
     Attributes:
         history: A row for each class and each day on which a site was recorded.

@@ -1,4 +1,4 @@
-"""Imaginary species, their calls, and the scenes that they are heard in (docs/ear.md).
+"""Imaginary species, their calls, and the scenes that they are heard in (docs/reference/ear.md).
 
 All are pure functions of a key and one example, so `jax.vmap` and `jax.jit` apply.
 """

@@ -227,7 +227,7 @@ def test_inspect_finds_each_kind_of_problem(tmp_path, write_tones, capsys):
 
 @pytest.mark.learns
 def test_the_tutorial_runs(tmp_path, monkeypatch):
-    text = (Path(__file__).parents[2] / "docs/tutorial.md").read_text("utf-8")
+    text = (Path(__file__).parents[2] / "docs/guides/notebook.md").read_text("utf-8")
     monkeypatch.chdir(tmp_path)
     names = {}
     exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", text)), names)

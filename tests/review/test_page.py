@@ -10,7 +10,7 @@ from playwright.sync_api import expect
 
 from tests import seasons
 from third_party import browser
-from third_party.browser import press
+from third_party.browser import press, shown
 
 pytestmark = pytest.mark.slow
 HOSTILE = "<img src=x onerror=document.title=1>"
@@ -46,10 +46,6 @@ def tab(chromium):
     yield open_at
     context.close()
     assert not faults
-
-
-def shown(page):
-    return [int(own.get_attribute("data-row")) for own in page.locator("#cards .card").all()]
 
 
 def saved(found):

@@ -78,7 +78,7 @@ def test_the_keys_of_a_users_own_front_end_are_not_judged():
 
 
 def test_the_manuals_table_of_keys_is_the_schema():
-    manual = (Path(__file__).parents[2] / "docs/configs.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs/reference/configs.md").read_text("utf-8")
     rows = {
         row[0]: row[1:] for row in re.findall(r"(?m)^\| `(\S+)` \|(.*)\|(.*)\| (.*) \|$", manual)
     }

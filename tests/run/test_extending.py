@@ -1,4 +1,4 @@
-"""What docs/extending.md promises a researcher, from a file and from a notebook."""
+"""What docs/reference/extending.md promises a researcher, from a file and from a notebook."""
 
 import functools
 import os
@@ -24,7 +24,7 @@ from tests.cli.commands import jaxaudio, process
 
 pytestmark = pytest.mark.slow
 
-MANUAL = (Path(__file__).parents[2] / "docs/extending.md").read_text("utf-8")
+MANUAL = (Path(__file__).parents[2] / "docs/reference/extending.md").read_text("utf-8")
 SMALL = {"ear.file": "", "num_seeds": 1, "data.num_folds": 2, "train.epochs": 3}
 
 
