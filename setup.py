@@ -5,10 +5,12 @@ All else is in pyproject.toml.
 
 import importlib.util
 import runpy
+import subprocess
 from pathlib import Path
 
 from setuptools import Extension, find_packages, setup
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError
 
 targets = runpy.run_path("jaxaudio/kernels/targets.py")
 by_module = {target.module: target for target in targets["here"]()}
@@ -21,7 +23,10 @@ class BuildKernel(build_ext):
         xla_headers = Path(importlib.util.find_spec("jaxlib").origin).with_name("include")
         output = Path(self.get_ext_fullpath(extension.name))
         target = by_module[extension.name]
-        targets["build"](target, targets["SOURCE"], xla_headers, output, "-shared")
+        try:
+            targets["build"](target, targets["SOURCE"], xla_headers, output, "-shared")
+        except (OSError, subprocess.CalledProcessError) as error:
+            raise CompileError(error) from error
 
 
 setup(
@@ -41,7 +46,8 @@ setup(
             "weights/*",
         ]
     },
-    ext_modules=[Extension(module, sources=[]) for module in by_module],
+    # Where the compiler may not run, jaxaudio is still installed, and says why it is slow.
+    ext_modules=[Extension(module, sources=[], optional=True) for module in by_module],
     cmdclass={"build_ext": BuildKernel},
     options={"build_ext": {"parallel": len(by_module)}},
 )
