@@ -29,6 +29,7 @@ Answers = Float[np.ndarray, "places classes 5"]
 Places = Float[np.ndarray, " places"]
 LEAST_DIP = 0.4  # Of the lower of two cores, or they are one call.
 EDGE = 0.5  # A call ends where its chance has fallen to this share.
+LULL = EDGE * LEAST_SCORE  # Where no chance reaches this, a recording may be cut.
 LEAST_CHANCE = 1e-4  # The head is never taken to be surer than this, either way.
 _USUAL_FIT, _FIT_WEIGHT = 0.5, 14.0  # From a template's correlation to log-odds.
 _MOST_HELD = 2**15  # Places. An event that goes on for longer is cut in two.
@@ -47,7 +48,7 @@ class Stream:
         if len(held) > _MOST_HELD:
             self._take(len(held) // 2 + int(loudest[len(held) // 2 :].argmin()))
         else:
-            self._take(int(np.flatnonzero(loudest < EDGE * LEAST_SCORE).max(initial=0)))
+            self._take(int(np.flatnonzero(loudest < LULL).max(initial=0)))
 
     def events(self) -> np.ndarray:
         """Returns all of them, once the recording has ended."""

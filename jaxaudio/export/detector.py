@@ -4,6 +4,7 @@
 NumPy, which is faster and cannot be exported. So those two steps are restated here.
 """
 
+import math
 from fractions import Fraction
 
 import jax
@@ -34,7 +35,7 @@ def of_clip(detector: Detector, wave: Wave, rate: int) -> Scores:
 def of_recording(detector: Detector, wave: Wave, rate: int) -> Scores:
     """Returns the score of each class's best event in a whole recording, or 0 if it has none."""
     grid, heard_rate = detector.grid, hearing.rate_for(detector.grid, rate)
-    places = np.ceil((len(wave) - 0.5) / rate / grid.place_s)  # Those that begin within it.
+    places = math.ceil((len(wave) - 0.5) / rate / grid.place_s)  # Those that begin within it.
     wave = resample(wave, rate, heard_rate)
 
     # Chunks of the samples' own numbers show where a recording of this length is cut.
@@ -46,11 +47,12 @@ def of_recording(detector: Detector, wave: Wave, rate: int) -> Scores:
         own = jnp.pad(wave[first - 1 : last], (inside[0], 0))
         parts.append(_answers(detector, own, heard_rate, steps))
     answers = jnp.pad(jnp.concatenate(parts), ((1, 1), (0, 0), (0, 0)))
+    is_cut = jnp.pad(jnp.concatenate([*map(_last_lull, parts)]), 1) > 0
 
     has_templates = {own.label for own in detector.templates}
     return jnp.stack(
         [
-            best_event(present, core, fit if label in has_templates else None, int(places))
+            best_event(present, core, fit if label in has_templates else None, is_cut, places)
             for label, (present, core, fit) in enumerate(answers.transpose(1, 2, 0))
         ]
     )
@@ -86,6 +88,12 @@ def _answers(
     return jnp.concatenate([said, jnp.stack(fits, axis=1)[..., None]], axis=2)
 
 
+def _last_lull(answers: Float[Array, "places classes 3"]) -> Curve:
+    """Returns 1 at the place of a chunk where `events.Stream` would cut, and 0 elsewhere."""
+    places, is_lull = jnp.arange(len(answers)), answers[..., :2].max(axis=(1, 2)) < events.LULL
+    return 1.0 * (places == jnp.where(is_lull, places, -1).max())
+
+
 def _fit(template: matching.Template, contrast: Float[Array, "all bands"], inner: slice) -> Curve:
     """Returns one row of `matching.correlations`, at places that are a margin from the ends."""
     shape, length = template.shape, len(template.shape)
@@ -101,7 +109,9 @@ def _fit(template: matching.Template, contrast: Float[Array, "all bands"], inner
     return matched(seen, shape) / jnp.sqrt(spreads + shape.size * matching.NOISE**2)
 
 
-def best_event(present: Curve, core: Curve, fit: Curve | None, places: int) -> Float[Array, ""]:
+def best_event(
+    present: Curve, core: Curve, fit: Curve | None, is_cut: Bool[Array, " places"], places: int
+) -> Float[Array, ""]:
     """Returns the best score of `events.of_answers`, among events that start in the first places.
 
     The curves have an empty place at each end. Every place is tried as an event's top: in each
@@ -137,7 +147,8 @@ def best_event(present: Curve, core: Curve, fit: Curve | None, places: int) -> F
     is_outside = present < events.EDGE * present[:, None]
     first = jnp.where(previous < 0, 1, dip(previous, top))
     end = jnp.where(following == count, count - 1, dip(top, following))
-    start, stop = jnp.maximum(before(is_outside) + 1, first), jnp.minimum(after(is_outside), end)
+    start = jnp.maximum(jnp.maximum(before(is_outside) + 1, before(is_cut)), first)
+    stop = jnp.minimum(after(is_outside | is_cut), end)
 
     weights = between(start, stop) * (core + 1e-9)
     chances = jnp.sqrt(smooth * (weights @ present) / (weights.sum(axis=1) + 1e-30))
