@@ -16,6 +16,9 @@ jax.config.update("jax_default_matmul_precision", "highest")  # A GPU's default 
 os.environ.setdefault("JAXAUDIO_CACHE", str(Path(__file__).parents[1] / ".pytest_cache/jaxaudio"))
 os.environ["XDG_CONFIG_HOME"] = tempfile.mkdtemp()  # Where the code that a user trusts is noted.
 
+if os.name == "nt":  # Slurm and the benchmarks are for Unix.
+    collect_ignore = ["test_slurm.py", "third_party"]
+
 # To show that a test of learning does not rest on a lucky seed (docs/reference/development.md).
 if shift := int(os.environ.get("JAXAUDIO_TEST_SEED", 0)):
     jax.random.PRNGKey = lambda seed, make=jax.random.PRNGKey: make(seed + 1000 * shift)

@@ -122,4 +122,4 @@ def _shapes(peaks: Print) -> tuple[Numbers, Numbers]:
         later = slice(turn, turn + count)
         shapes = (shapes * BINS + bins[later]) * 256 + (frames[later] - frames[:count]) % 256
     is_whole = strips[:count] == strips[_PEAKS_IN_A_SHAPE - 1 :][:count]
-    return shapes[is_whole], frames[:count][is_whole]
+    return shapes[is_whole], frames[:count][is_whole].astype(np.int32)

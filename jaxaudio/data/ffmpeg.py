@@ -17,6 +17,8 @@ from jaxaudio.data.wav import Samples
 from jaxaudio.errors import UserError
 
 # Not all that FFmpeg knows: a playlist would make it open other files, or the network.
+# PyAV 18, the last for Python 3.11, refuses a tag that is not UTF-8. Later ones have no such option.
+_LENIENT_TAGS: Any = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 _FORMATS = "aac,ac3,aiff,amr,ape,asf,au,avi,caf,flac,matroska,mov,mp3,mpeg,mpegts,ogg,w64,wav,wv"
 _STATE_A_LENGTH = ("aiff", "au", "flac", "mov", "wv", "ape")
 _MAY_BE_STALE = ("aiff", "caf", "wav")
@@ -79,7 +81,7 @@ class Decoder:
     def _open(self, offset: int) -> None:
         options = {"format_whitelist": _FORMATS, "skip_initial_bytes": str(offset)}
         # With the protocol named, no file's name can be taken for a web address.
-        self.container = av.open(f"file:{self.file}", options=options, metadata_errors="replace")
+        self.container = av.open(f"file:{self.file}", options=options, **_LENIENT_TAGS)
         self.kind = self.container.format.name.partition(",")[0]
         self.track = self.container.streams.best("audio")
         if not (self.track and self.track.codec_context and self.track.codec_context.channels):

@@ -65,7 +65,8 @@ def walk(
     """Yields the user's files in order. It follows links, except to a folder that it is inside."""
     left_out = left_out or LeftOut()
     above |= {folder.resolve()}
-    for path in sorted(folder.iterdir()):
+    # As paths, Windows would sort them without regard to case, and so get other folds.
+    for path in sorted(folder.iterdir(), key=str):
         if is_clutter(path):
             continue
         if path.name.startswith("."):

@@ -24,7 +24,8 @@ def process(*args, **env):
     command = [sys.executable, "-m", "jaxaudio", *map(str, args)]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     env = os.environ | {"JAX_NUM_CPU_DEVICES": "2"} | env
-    return subprocess.Popen(command, env=env, text=True, preexec_fn=heed_ctrl_c, **pipes)
+    begin = heed_ctrl_c if os.name == "posix" else None
+    return subprocess.Popen(command, env=env, text=True, preexec_fn=begin, **pipes)
 
 
 def digests(folder, pattern="*"):

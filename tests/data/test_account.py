@@ -1,3 +1,5 @@
+import os
+
 """A folder is read one way, says which, and names what it left out."""
 
 import numpy as np
@@ -163,7 +165,7 @@ def test_a_list_that_agrees_with_the_class_folders_is_just_named(tmp_path):
 def test_site_folders_do_not_become_classes_beside_a_table_that_cannot_be_used(
     tmp_path, name, text
 ):
-    with pytest.raises(UserError, match=f"two ways: .*{name}"):
+    with pytest.raises(UserError, match=f"two ways: .*{name.replace('/', '.')}"):
         sources.find(put(touch(tmp_path, *CLIPS), **{name: text}))
 
 
@@ -210,6 +212,8 @@ MEANINGS = {
 def test_a_label_means_the_same_wherever_it_stands(tmp_path, form):
     numbered = [*enumerate(MEANINGS)]
     if form == "folders":
+        if os.name == "nt":
+            pytest.skip("A folder's name cannot have a question mark")
         touch(tmp_path, *(f"{label}/a.wav" for label in MEANINGS))
     else:
         name, head, line = {

@@ -211,7 +211,7 @@ def test_what_cannot_be_heard_is_refused_by_its_cause(tmp_path):
     made(tmp_path, "wav")
     (tmp_path / "list.mp3").write_text("ffconcat version 1.0\nfile a.wav\n")
     encode(tmp_path / "mute.mp4", WAVE, RATE, None, video=True)
-    os.mkfifo(tmp_path / "pipe.wav")
+    getattr(os, "mkfifo", os.mkdir)(tmp_path / "pipe.wav")  # Windows has no such pipes.
     for name, cause in [
         ("list.mp3", "no audio"),
         ("mute.mp4", "no sound"),
@@ -227,6 +227,15 @@ def test_samples_that_no_recorder_makes_are_refused(tmp_path, value):
         whole(write(tmp_path / "a.wav", [0.1, value, 0.2], RATE, "FLOAT"))
 
 
+def test_a_tag_that_is_not_utf_8_is_read(tmp_path):
+    file = encode(tmp_path / "a.flac", WAVE, RATE, "flac", tags={"comment": "mesange"})
+    file.write_bytes(file.read_bytes().replace(b"mesange", b"m\xe9sange"))
+    with audio.opened(file) as sound:
+        assert sound.decoder.tags["comment"].encode().endswith(b"sange")
+    assert audio.header(file).frames == len(WAVE)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems have no such names")
 def test_a_name_that_is_not_utf_8_opens(tmp_path):
     file = made(tmp_path, "flac").rename(tmp_path / os.fsdecode(b"m\xe9sange.flac"))
     assert audio.header(file).frames == len(WAVE)

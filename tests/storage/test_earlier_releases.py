@@ -162,7 +162,7 @@ def test_a_version_1_table_does_not_get_twice_the_recordings_that_it_has(
     stored.rename(stored.with_stem(upgrade._key(first)))  # As if 0.3.0 had heard this very file.
     assert jaxaudio("predict", STORED / "v1-default", "sd", "--output", "found.csv") == 0
     counts = pd.read_csv("found.csv").path.value_counts().to_dict()
-    assert counts == {"sd/20240506_235958.wav": 3, "sd/a.wav": 1}
+    assert counts == {"sd/20240506_235958.wav": 3, str(first): 1}
 
 
 def test_a_version_1_recording_that_has_moved_is_known_by_its_rows(tmp_path, write_tones):
