@@ -39,6 +39,10 @@ def set_up(*extras: str) -> None:
         python("-m", "pip", "install", "--quiet", "--disable-pip-version-check", "uv")
     package = f".[{','.join(extras)}]" if extras else "."
     options = ["--quiet", "--compile-bytecode", "--reinstall-package=jaxaudio"]
+    if not {"dev", "peers"} & {*extras}:
+        # Only tests and benchmarks import librosa, and it brings a compiler of 200 MB.
+        (HOME / "unused.txt").write_text("librosa")
+        options.append("--excludes=.venv/unused.txt")
     python("-m", "uv", "pip", "install", *options, "--python", PYTHON, "--editable", package)
     stamp.touch()
 

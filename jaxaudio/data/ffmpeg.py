@@ -17,7 +17,7 @@ from jaxaudio.data.wav import Samples
 from jaxaudio.errors import UserError
 
 # Not all that FFmpeg knows: a playlist would make it open other files, or the network.
-# PyAV 18, the last for Python 3.11, refuses a tag that is not UTF-8. Later ones have no such option.
+# PyAV 18, the last for Python 3.11, refuses a tag that is not UTF-8. Later ones lack the option.
 _LENIENT_TAGS: Any = {"metadata_errors": "replace"} if av.__version__.startswith("18.") else {}
 _FORMATS = "aac,ac3,aiff,amr,ape,asf,au,avi,caf,flac,matroska,mov,mp3,mpeg,mpegts,ogg,w64,wav,wv"
 _STATE_A_LENGTH = ("aiff", "au", "flac", "mov", "wv", "ape")

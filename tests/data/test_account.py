@@ -1,6 +1,6 @@
-import os
-
 """A folder is read one way, says which, and names what it left out."""
+
+import os
 
 import numpy as np
 import openpyxl
