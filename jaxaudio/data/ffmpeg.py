@@ -52,7 +52,8 @@ class Decoder:
         codec = self.track.codec_context
         self.sample_rate, self.channels, self.layout = codec.rate, codec.channels, codec.layout
         self.encoding = codec.codec.canonical_name
-        self.tags = self.container.metadata | self.track.metadata
+        tags = self.container.metadata | self.track.metadata  # They may hold undecodable bytes.
+        self.tags = {name: text.encode(errors="replace").decode() for name, text in tags.items()}
         self._first_offset: int | None = None
         self._origin: float | None = None  # The timestamp of frame 0, in frames.
         self._last: Any = None  # The latest packet that came from the file.

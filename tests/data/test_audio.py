@@ -77,7 +77,7 @@ def test_stretches_have_just_the_samples_of_a_whole_read(tmp_path, kind):
 def test_a_thin_mp3_has_no_dropouts(tmp_path):
     tone = 0.5 * np.sin(np.arange(40 * RATE) / 5)
     samples, _ = whole(encode(tmp_path / "a.mp3", tone, RATE, "libmp3lame", bit_rate=16_000))
-    assert samples[1600:-1600].reshape(-1, 160).std(axis=1).min() > 0.25
+    assert samples[1600 : len(tone) - 1600].reshape(-1, 160).std(axis=1).min() > 0.25
 
 
 def test_an_mp3_with_no_stated_length_is_heard_to_its_end(tmp_path):
