@@ -6,7 +6,7 @@ no augmentation, so an augmentation has helped only if it beats its control too.
 jaxaudio study augmentation DATA --workdir=DIR
 """
 
-from jaxaudio.studies import Cell, Figure, Setting, Study
+from jaxaudio.studies import Cell, Claim, Figure, Setting, Study
 
 _NAMES = {"Time": "time", "Pitch": "pitch", "Random": "uniform", "Gaussian": "gaussian"}
 
@@ -25,4 +25,7 @@ def get_study(setting: Setting) -> Study:
         epochs = growth * setting.config.train.epochs
         cells += setting.sweep(f"Plain, {growth}x updates", {"train.epochs": epochs})
     figures = [Figure("lines", "Accuracy by depth, for each augmentation", "model.depth")]
-    return Study("Which augmentation helps?", cells, figures)
+    claims = [Claim(f"{arm} augmentation helps", arm, "Plain") for arm in _NAMES]
+    control = f"Plain, {1 + len(setting.config.augment.time.amounts)}x updates"
+    claims.append(Claim("Time stretch beats as many plain updates", "Time", control))
+    return Study("Which augmentation helps?", cells, figures, claims=claims)

@@ -6,7 +6,7 @@ the thesis's N1, N3 and N5.
 jaxaudio study augmented_vs_real DATA --workdir=DIR
 """
 
-from jaxaudio.studies import Figure, Setting, Study
+from jaxaudio.studies import Claim, Figure, Setting, Study
 
 _ARMS = [
     ("Real x1", 1, ""),
@@ -23,4 +23,8 @@ def get_study(setting: Setting) -> Study:
         fraction = setting.config.data.train_fraction * (fifths / 5)
         cells += setting.sweep(arm, {"data.train_fraction": fraction, "augment.expand": name})
     figures = [Figure("lines", "Accuracy by depth, with augmented or real clips", "model.depth")]
-    return Study("Are augmented clips worth as much as real ones?", cells, figures)
+    claims = [
+        Claim("Real clips beat as many stretched ones", "Real x3", "Time x3"),
+        Claim("Real clips beat as many shifted ones", "Real x5", "Pitch x5"),
+    ]
+    return Study("Are augmented clips worth as much as real ones?", cells, figures, claims=claims)

@@ -6,7 +6,7 @@ small network on one front end can be compared with a large one on another.
 jaxaudio study feature_network_pairs DATA --workdir=DIR
 """
 
-from jaxaudio.studies import Cell, Figure, Setting, Study
+from jaxaudio.studies import Cell, Claim, Figure, Setting, Study
 
 
 def get_study(setting: Setting) -> Study:
@@ -34,4 +34,17 @@ def get_study(setting: Setting) -> Study:
             arm = f"{name}, {width} filters"
             cells.append(setting.on_images(arm, frontend, width=width, input=name))
     figures = [Figure("lines", "Accuracy by the number of weights", "weights", by="input")]
-    return Study("Does a better representation need a smaller network?", cells, figures)
+    claims = [
+        Claim("The representation matters to a small network", "STFT, 4 filters", "Raw, 4 filters"),
+        Claim(
+            "A small network on scattering beats a larger one on raw audio",
+            "Gabor scattering, 4 filters",
+            "Raw, 16 filters",
+        ),
+        Claim(
+            "It also beats a larger one on mel", "Gabor scattering, 4 filters", "Mel, 16 filters"
+        ),
+    ]
+    return Study(
+        "Does a better representation need a smaller network?", cells, figures, claims=claims
+    )

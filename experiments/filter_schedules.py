@@ -3,7 +3,7 @@
 jaxaudio study filter_schedules DATA --workdir=DIR
 """
 
-from jaxaudio.studies import Cell, Figure, Setting, Study
+from jaxaudio.studies import Cell, Claim, Figure, Setting, Study
 
 
 def get_study(setting: Setting) -> Study:
@@ -20,4 +20,8 @@ def get_study(setting: Setting) -> Study:
         Figure("boxes", "Accuracy by schedule", "arm"),
         Figure("boxes", "Time by schedule", "arm", "train_seconds"),
     ]
-    return Study("How should the number of filters grow with depth?", cells, figures)
+    claims = [
+        Claim("step_10 beats pow_2", "step_10", "pow_2"),
+        Claim("A wide constant beats step_10", "Constant 32", "step_10"),
+    ]
+    return Study("How should the number of filters grow with depth?", cells, figures, claims=claims)

@@ -4,7 +4,7 @@ jaxaudio study learned_filters DATA --workdir=DIR
 jaxaudio study learned_filters voice.csv --config=voice --workdir=DIR
 """
 
-from jaxaudio.studies import Figure, Setting, Study
+from jaxaudio.studies import Claim, Figure, Setting, Study
 
 
 def get_study(setting: Setting) -> Study:
@@ -17,4 +17,8 @@ def get_study(setting: Setting) -> Study:
         setting.on_images("Learned filters", mel | {"name": "adaptive"}),
     ]
     figures = [Figure("boxes", "Accuracy of single networks", "arm")]
-    return Study("Are learned filters better than fixed ones?", cells, figures)
+    claims = [
+        Claim("A time-averaged filter bank beats mel", "Fixed filters", "Mel"),
+        Claim("Learned filters beat fixed ones", "Learned filters", "Fixed filters"),
+    ]
+    return Study("Are learned filters better than fixed ones?", cells, figures, claims=claims)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from jaxaudio.studies import Cell, Figure, Setting, Study
+from jaxaudio.studies import Cell, Claim, Figure, Setting, Study
 
 
 def candidate(rng: np.random.Generator) -> dict[str, Any]:
@@ -36,4 +36,10 @@ def get_study(setting: Setting) -> Study:
     cells = [Cell("Default", default), Cell("Crops only", default | {"augment.online": "crop"})]
     cells += [Cell("Searched", default | candidate(rng)) for _ in range(24 if setting.full else 4)]
     figures = [Figure("scatter", "Does validation predict the test?", "validation")]
-    return Study("Is there a better augmentation policy than the default?", cells, figures)
+    claims = [
+        Claim("Searching beats the default policy", "Searched", "Default"),
+        Claim("The default policy beats crops alone", "Default", "Crops only"),
+    ]
+    return Study(
+        "Is there a better augmentation policy than the default?", cells, figures, claims=claims
+    )

@@ -8,7 +8,7 @@ jaxaudio study pool_size DATA --workdir=DIR
 
 from typing import Any
 
-from jaxaudio.studies import Cell, Figure, Setting, Study
+from jaxaudio.studies import Cell, Claim, Figure, Setting, Study
 
 # With these pools, the thesis's best networks were so deep.
 _THESIS_DEPTH = {2: 17, 4: 13, 8: 14, 16: 10, 32: 9, 64: 6}
@@ -35,4 +35,9 @@ def get_study(setting: Setting) -> Study:
         Figure("lines", "Accuracy by depth, for each pool and stride", "model.depth"),
         Figure("lines", "Time by depth", "model.depth", "train_seconds"),
     ]
-    return Study("Which pool size is best?", cells, figures)
+    claims = [
+        Claim("Pools of 8 beat those of 4", "Pool 8", "Pool 4"),
+        Claim("Pools of 8 beat those of 2", "Pool 8", "Pool 2"),
+        Claim("Pools beat strides", "Pool 8", "Stride 8"),
+    ]
+    return Study("Which pool size is best?", cells, figures, claims=claims)

@@ -5,7 +5,7 @@ jaxaudio study raw_vs_mel DATA --workdir=DIR
 
 from jaxaudio.augment import waveform
 from jaxaudio.experiments import pool_size
-from jaxaudio.studies import Cell, Figure, Setting, Study
+from jaxaudio.studies import Cell, Claim, Figure, Setting, Study
 
 
 def mel(setting: Setting) -> list[Cell]:
@@ -28,4 +28,7 @@ def get_study(setting: Setting) -> Study:
         Figure("lines", "Accuracy by depth", "model.depth", by="network"),
         Figure("lines", "Time by depth", "model.depth", "train_seconds", by="network"),
     ]
-    return Study("Is raw audio or a mel spectrogram the better input?", cells, figures)
+    claims = [Claim("Mel beats raw audio at its best pool", "Mel 2x2", "Raw, best pool")]
+    return Study(
+        "Is raw audio or a mel spectrogram the better input?", cells, figures, claims=claims
+    )

@@ -5,7 +5,7 @@ jaxaudio study recipe DATA --workdir=DIR
 
 from typing import Any
 
-from jaxaudio.studies import Cell, Figure, Setting, Study
+from jaxaudio.studies import Cell, Claim, Figure, Setting, Study
 
 
 def get_study(setting: Setting) -> Study:
@@ -22,4 +22,5 @@ def get_study(setting: Setting) -> Study:
     }
     cells = [Cell(arm, default | own) for arm, own in changes.items()]
     figures = [Figure("boxes", "Validation accuracy of each network", "arm", "validation")]
-    return Study("What does each part of the default recipe add?", cells, figures)
+    claims = [Claim(f"Default beats {arm}", "Default", arm) for arm in [*changes][1:]]
+    return Study("What does each part of the default recipe add?", cells, figures, claims=claims)

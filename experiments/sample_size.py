@@ -5,7 +5,7 @@ On audiomnist/N8, the full size's shares are the thesis's N½, N1, N2, N4 and N8
 jaxaudio study sample_size DATA --workdir=DIR
 """
 
-from jaxaudio.studies import Figure, Setting, Study
+from jaxaudio.studies import Claim, Figure, Setting, Study
 
 
 def get_study(setting: Setting) -> Study:
@@ -18,4 +18,5 @@ def get_study(setting: Setting) -> Study:
         Figure("lines", "Accuracy by depth, for each sample size", "model.depth"),
         Figure("lines", "Accuracy by sample size, for each depth", "train_clips", by="model.depth"),
     ]
-    return Study("How much do more training clips help?", cells, figures)
+    claims = [Claim("Doubling the clips helps", "All clips", "1/2 of the clips")]
+    return Study("How much do more training clips help?", cells, figures, claims=claims)

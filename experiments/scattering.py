@@ -5,7 +5,7 @@ A smaller set gets more epochs, by the square root of how much smaller it is.
 jaxaudio study scattering synthetic-amfm --workdir=DIR
 """
 
-from jaxaudio.studies import Figure, Setting, Study
+from jaxaudio.studies import Claim, Figure, Setting, Study
 
 _FRONTENDS: dict[str, dict] = {
     "Gabor": {"name": "gabor_scattering", "layers": 1},
@@ -26,4 +26,13 @@ def get_study(setting: Setting) -> Study:
             arm = f"{name}, {f'1/{divisor} of the' if divisor > 1 else 'all'} clips"
             cells.append(setting.on_images(arm, frontend, size, input=name))
     figures = [Figure("lines", "Accuracy by sample size", "train_clips", by="input")]
-    return Study("Does scattering beat the spectrogram under it?", cells, figures)
+    claims = [
+        Claim(
+            f"{name} scattering beats its first layer, on {clips}",
+            f"{name} scattering, {clips}",
+            f"{name}, {clips}",
+        )
+        for name in ("Gabor", "Mel")
+        for clips in ("1/4 of the clips", "all clips")
+    ]
+    return Study("Does scattering beat the spectrogram under it?", cells, figures, claims=claims)

@@ -89,6 +89,7 @@ def study(
     config: str | ConfigDict = "thesis_raw",
     overrides: Mapping[str, Any] | None = None,
     size: str = "laptop",
+    drop_losers: bool = False,
 ) -> tuple[studies.Findings, FrozenConfigDict | None]:
     """Does what `jaxaudio study` does. Returns its tables, and the winner's config for `train`.
 
@@ -96,9 +97,16 @@ def study(
     """
     process.set_up()
     folder = Path(workdir)
-    plan = catalogue.plan(study, _corpus(data), size=size, recipe=config, overrides=overrides or {})
+    plan = catalogue.plan(
+        study,
+        _corpus(data),
+        size=size,
+        recipe=config,
+        overrides=overrides or {},
+        drops_losers=drop_losers,
+    )
     with conduct.claim(plan, folder):
-        best = findings.winner(conduct.run(plan, folder, {}, say=lambda _: None))
+        best = findings.winner(conduct.run(plan, folder, say=lambda _: None))
         found = studies.read(folder)
         files.write(folder / claims.REPORT, page.studies(found).encode())
     own = next(each for each in found if each.manifest["name"] == plan.name)

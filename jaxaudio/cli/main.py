@@ -101,7 +101,7 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
 
     study = command("study", "Train a grid of configs, and say which is best.", _CONFIG_HELP)
     study.add_argument("study", nargs="?", metavar="STUDY", help="its name, or your own FILE.py")
-    takes_data(study)
+    takes_data(study, f"one or more of these, whose answers are then pooled: {_DATA_HELP}", "*")
     takes_config(study, "thesis_raw")
     study.add_argument(
         "--workdir",
@@ -114,6 +114,11 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
         choices=["laptop", "full"],
         default="laptop",
         help="a small grid with 2 seeds and 30 epochs (the default), or the thesis's",
+    )
+    study.add_argument(
+        "--drop-losers",
+        action="store_true",
+        help="after 2 seeds, only the arms that are not clearly behind go on, by default to 10",
     )
     takes_slurm(study, "train the cells")
     study.add_argument("--dry-run", action="store_true", help="list the cells, estimate the time")
@@ -301,7 +306,7 @@ def parse(argv: list[str]) -> argparse.Namespace:
     unknown = flags.FLAGS([argv[0], quiet, *rest], known_only=True)[1:]
     if unknown and getattr(args, "data", "") is None and not unknown[0].startswith("-"):
         args.data = Path(unknown.pop(0))  # argparse misses an optional argument after an option.
-    while unknown and args.command == "train" and not unknown[0].startswith("-"):
+    while unknown and args.command in ("train", "study") and not unknown[0].startswith("-"):
         args.data = [*args.data, Path(unknown.pop(0))]
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")

@@ -4,13 +4,15 @@ import argparse
 from pathlib import Path
 
 from jaxaudio.music import run as autoencoder
-from jaxaudio.report import answer, music, page
+from jaxaudio.report import answer, music, page, pooled
 from jaxaudio.storage import claims, files, runs, studies
 
 
 def main(args: argparse.Namespace) -> int:
     if (args.workdir / claims.STUDY).exists():
         publish_studies(args.workdir)
+    elif (args.workdir / claims.POOL).exists():
+        publish_pooled(args.workdir)
     elif runs.holds_autoencoder(args.workdir):
         publish_autoencoder(autoencoder.load(args.workdir, args.trust), args.workdir)
     else:
@@ -27,6 +29,12 @@ def publish_studies(workdir: Path, only: str | None = None) -> None:
     found = studies.read(workdir)
     texts = [answer.text(study) for study in found if only in (None, study.manifest["name"])]
     publish(workdir, page.studies(found), "\n\n".join(texts))
+
+
+def publish_pooled(workdir: Path, only: str | None = None) -> None:
+    found = pooled.write(workdir)
+    texts = [pooled.text(study) for study in found if only in (None, study.manifest["name"])]
+    print("\n\n".join(texts), f"Report: {(workdir / claims.REPORT).resolve()}", sep="\n")
 
 
 def publish(workdir: Path, html: str, text: str) -> None:

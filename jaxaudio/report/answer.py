@@ -4,16 +4,36 @@ from typing import Any
 
 import pandas as pd
 
+from jaxaudio.report import advice
 from jaxaudio.stats import LEVEL
-from jaxaudio.storage.studies import Findings
+from jaxaudio.storage.studies import FIRST_SEEDS, Findings
 
+Row = Any  # Of a table's `itertuples`.
 _FEW_GROUPS = 15
+_NEGLIGIBLE = 0.02
 
 
 def sentences(study: Findings) -> list[str]:
     if study.arms.empty:
         return ["There is no answer, because no cell could be trained."]
-    return [*_budgets(study.budgets), *_correlations(study.correlations), *_arms(study)]
+    claims = [
+        f"{row.claim}: {verdict(row)} ({row.difference:+.3f}, {span(row.low, row.high, '+')})."
+        for row in study.claims.itertuples()
+    ]
+    trends = [
+        correlation(row.x, row.y, row.r, row.low, row.high, row.p)
+        for row in study.correlations.itertuples()
+    ]
+    return [*_budgets(study.budgets), *trends, *_arms(study), *claims]
+
+
+def verdict(row: Row) -> str:
+    """Judges a claim that a difference is above 0, by its interval and its corrected p."""
+    if row.p < LEVEL:
+        return "holds" if row.low > 0 else "does not hold"
+    if -_NEGLIGIBLE < row.low <= row.high < _NEGLIGIBLE:
+        return f"any effect is below {_NEGLIGIBLE}"
+    return "cannot tell"
 
 
 def warnings(study: Findings) -> list[str]:
@@ -25,6 +45,11 @@ def warnings(study: Findings) -> list[str]:
         )
     if (groups := study.manifest["groups"]) < _FEW_GROUPS:
         found.append(f"With only {groups} groups, only large differences can show.")
+    if dropped := study.manifest["dropped"]:
+        found.append(
+            f"These were clearly behind on the validation clips after {FIRST_SEEDS} seeds, and got "
+            f"no more: {', '.join(dropped)}."
+        )
     if "collapsed" in cells and (count := cells.collapsed.sum()):
         found.append(
             f"{count:.0f} networks gave every clip the same label. They count in the scores."
@@ -36,14 +61,14 @@ def text(study: Findings) -> str:
     """Returns a few lines for the terminal."""
     lines = [f"{study.manifest['question']} ({study.manifest['data']})", *sentences(study)]
     for arm in study.arms.itertuples():
-        lines.append(f"  {arm.accuracy:.3f} ({_span(arm.low, arm.high)})  {arm.arm}")
+        lines.append(f"  {arm.accuracy:.3f} ({span(arm.low, arm.high)})  {arm.arm}")
     lines += [f"Note: {note}" for note in study.manifest["notes"]]
     return "\n".join(lines + [f"Warning: {warning}" for warning in warnings(study)])
 
 
 def _arms(study: Findings) -> list[str]:
     best = study.arms.iloc[0]
-    score = f"{best.accuracy:.3f} on the test clips ({_span(best.low, best.high)})"
+    score = f"{best.accuracy:.3f} on the test clips ({span(best.low, best.high)})"
     if len(study.arms) == 1:
         return [f"“{best.arm}” scored {score}."]
     rivals = study.comparisons[study.comparisons.a == best.arm]
@@ -51,30 +76,31 @@ def _arms(study: Findings) -> list[str]:
     found = [
         f"“{best.arm}” won on the validation clips, and scored {score}. That is "
         f"{abs(second.difference):.3f} {'below' if second.difference < 0 else 'above'} the "
-        f"runner-up, “{second.b}” ({_span(second.low, second.high, '+')})."
+        f"runner-up, “{second.b}” ({span(second.low, second.high, '+')})."
     ]
+    untold = rivals[rivals.p >= LEVEL][:1]
+    tips = [
+        f"Against “{row.b}”: {tip}" for row in untold.itertuples() if (tip := advice.sentence(row))
+    ]
+    return [*found, " ".join([standing(rivals, pairs), *tips])]
+
+
+def standing(rivals: pd.DataFrame, pairs: int) -> str:
+    """Says which rivals the winner beats, loses to, and cannot be told from."""
     told = rivals.p < LEVEL
-    verdicts = {
+    kinds = {
         "The data show that it is better than {}.": told & (rivals.difference > 0),
         "The test clips show that it is worse than {}.": told & (rivals.difference < 0),
         "The data cannot tell it from {}.": ~told,
     }
-    verdict = " ".join(
-        v.format(_listed(rivals.b[rows])) for v, rows in verdicts.items() if rows.any()
-    )
-    return [*found, verdict + f" This allows for making {pairs} comparisons." * (pairs > 1)]
+    said = [kind.format(_listed(rivals.b[rows])) for kind, rows in kinds.items() if rows.any()]
+    return " ".join(said) + f" This allows for making {pairs} comparisons." * (pairs > 1)
 
 
-def _correlations(table: pd.DataFrame) -> list[str]:
-    def verdict(row: Any) -> str:
-        if row.p >= LEVEL:
-            return f"The data cannot tell whether {row.y} follows {row.x}"
-        return f"Across cells, {row.y} {'rises' if row.r > 0 else 'falls'} with {row.x}"
-
-    return [
-        f"{verdict(row)} (r = {row.r:.2f}, {_span(row.low, row.high, '+')})."
-        for row in table.itertuples()
-    ]
+def correlation(x: str, y: str, r: float, low: float, high: float, p: float) -> str:
+    trend = f"Across cells, {y} {'rises' if r > 0 else 'falls'} with {x}"
+    said = trend if p < LEVEL else f"The data cannot tell whether {y} follows {x}"
+    return f"{said} (r = {r:.2f}, {span(low, high, '+')})."
 
 
 def _budgets(table: pd.DataFrame) -> list[str]:
@@ -89,7 +115,7 @@ def _budgets(table: pd.DataFrame) -> list[str]:
     ]
 
 
-def _span(low: float, high: float, sign: str = "") -> str:
+def span(low: float, high: float, sign: str = "") -> str:
     return "no interval" if pd.isna(low) else f"95% interval {low:{sign}.3f} to {high:{sign}.3f}"
 
 

@@ -5,10 +5,10 @@ import math
 
 import numpy as np
 import pandas as pd
-from scipy.stats import t as student
 
 from jaxaudio import stats
 from jaxaudio.data.labels import BACKGROUND
+from jaxaudio.report import advice
 from jaxaudio.run.optimizers import EXACT
 from jaxaudio.run.tables import collapsed
 from jaxaudio.storage.runs import Run
@@ -55,7 +55,7 @@ def summarize(run: Run) -> Summary:
         scores = stats.estimate(counted, is_random=is_random)
         baselines = _baselines(run, counted, is_random)
     if scores and run.sounds:
-        mean, precisions = _average_precision(run, counted.seed.unique())
+        mean, precisions = _average_precision(run, counted.seed.unique(), is_random)
         scores = {"average_precision": mean, "accuracy": scores["accuracy"]}
 
     warnings = []
@@ -70,7 +70,7 @@ def summarize(run: Run) -> Summary:
             f"{len(stuck)} of {len(run.results)} networks gave every clip the same label "
             f"({_named(stuck)}). They count in the scores."
         )
-    if scores and scores["accuracy"].low <= baselines.accuracy.iloc[0]:
+    if scores and (baselines.p.iloc[0] >= stats.LEVEL or baselines.difference.iloc[0] <= 0):
         warnings.append("This run is not clearly better than always answering the commonest class.")
     if scores and baselines.accuracy.iloc[0] > _MOSTLY and counted.label.mode()[0] == BACKGROUND:
         warnings.append(
@@ -92,41 +92,27 @@ def _baselines(run: Run, counted: pd.DataFrame, is_random: bool) -> pd.DataFrame
     if run.baselines is not None:
         said = run.baselines.set_index("clip").predicted[counted["clip"]].to_numpy()
         rivals["MFCCs and a classical classifier"] = counted.assign(predicted=said)
-    pairs = ({"": counted, name: own} for name, own in rivals.items())
-    table = pd.concat(stats.compare(pair, is_random=is_random) for pair in pairs)
-    p = stats.holm(table.p.to_numpy(float))
+    pairs = [("", name) for name in rivals]
+    table = stats.compare({"": counted, **rivals}, pairs, is_random=is_random)
     ahead = np.where(table.difference > 0, "better", "worse")
     return table.set_index("b").assign(
         accuracy=[(own.label == own.predicted).mean() for own in rivals.values()],
-        p=p,
-        verdict=np.where(p < stats.LEVEL, ahead, "not clearly different"),
+        verdict=np.where(table.p < stats.LEVEL, ahead, "not clearly different"),
+        advice=[advice.sentence(row) * (row.p >= stats.LEVEL) for row in table.itertuples()],
     )
 
 
-def _average_precision(run: Run, seeds: np.ndarray) -> tuple[stats.Estimate, pd.Series]:
-    """Scores each network on its own, since two networks' logits are not on one scale.
-
-    A class's score is its mean over the folds that test it. The interval is a jackknife over folds.
-    """
-    folds = run.manifest["folds"]
-    truths = [run.truth[run.clips(name, "test")] for name in folds]
-    rows = {
-        (seed, place): stats.average_precision(truth, run.scores[seed, place])
+def _average_precision(
+    run: Run, seeds: np.ndarray, is_random: bool
+) -> tuple[stats.Estimate, pd.Series]:
+    tested, groups = [run.clips(name, "test") for name in run.manifest["folds"]], run.data.group
+    networks = {
+        (seed, place): (run.truth[clips], run.scores[seed, place], groups.to_numpy()[clips])
         for seed in seeds
-        for place, truth in enumerate(truths)
+        for place, clips in enumerate(tested)
     }
-    table = pd.DataFrame(rows, run.manifest["classes"]).T.rename_axis(["seed", "fold"])
-
-    def without(left_out: int | None) -> pd.DataFrame:
-        return table[table.index.get_level_values("fold") != left_out].groupby("seed").mean()
-
-    whole, margin = without(None), np.nan
-    if (n := len(folds)) > 1:
-        means = [without(place).mean(axis=1).mean() for place in range(n)]
-        margin = student.isf(stats.LEVEL / 2, n - 1) * np.sqrt((n - 1) * np.var(means))
-    by_seed = whole.mean(axis=1)
-    low, high = np.clip(by_seed.mean() + np.array([-margin, margin]), 0, 1)
-    return stats.Estimate(by_seed.mean(), low, high, by_seed), whole.mean()
+    mean, by_class = stats.mean_average_precision(networks, is_random=is_random)
+    return mean, pd.Series(by_class, run.manifest["classes"])
 
 
 def _notes(run: Run) -> list[str]:
@@ -155,7 +141,7 @@ def text(run: Run, summary: Summary) -> str:
         test = "too few groups for a test" if math.isnan(row.p) else f"p = {row.p:.2g}"
         lines.append(
             f"{row.Index}: {row.accuracy:.3f}. The network is {row.verdict} "
-            f"({row.difference:+.3f}, {test})."
+            f"({row.difference:+.3f}, {test}). {row.advice}".strip()
         )
     lines += [f"Note: {note}" for note in summary.notes]
     return "\n".join(lines + [f"Warning: {warning}" for warning in summary.warnings])

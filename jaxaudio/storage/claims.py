@@ -11,8 +11,9 @@ from jaxaudio.errors import UserError
 from jaxaudio.storage import files, manifests
 
 REPORT = "report.html"
-# The manifests that mark a folder as a run, a study, or the record of a table of detections.
-RUN, STUDY, BATCH = "run.json", "study.json", "batch.json"
+# The manifests that mark a folder as a run, as studies of one data set or of several, or as the
+# record of a table of detections.
+RUN, STUDY, POOL, BATCH = "run.json", "study.json", "pool.json", "batch.json"
 _REMEDY = "Choose another --workdir; nothing was changed."
 
 Complete = Callable[[dict[str, Any]], dict[str, Any]]
@@ -58,7 +59,7 @@ def _check(path: Path, manifest: dict[str, Any], owned: Iterable[str], complete:
     if workdir.is_file():
         raise UserError(f"{workdir} is a file, not a folder. {_REMEDY}")
     if not path.exists():
-        for name in (RUN, STUDY, REPORT, *owned):
+        for name in (RUN, STUDY, POOL, REPORT, *owned):
             if (workdir / name).exists():
                 raise UserError(f"{workdir} already has a {name} of its own. {_REMEDY}")
         return

@@ -203,6 +203,8 @@ def read_weights(workdir: Path, seed: int, fold: int) -> dict[str, Any]:
 def _manifest(workdir: Path) -> dict[str, Any]:
     if (workdir / claims.STUDY).exists():
         raise UserError(f"{workdir} is a study. Give one of its runs, in cells/KEY/seeds*.")
+    if (workdir / claims.POOL).exists():
+        raise UserError(f"{workdir} is a study. Give one of its runs, in sets/*/cells/KEY/seeds*.")
     if not (workdir / claims.RUN).is_file():
         within = min(workdir.glob(f"*/{claims.RUN}"), default=None)
         raise UserError(

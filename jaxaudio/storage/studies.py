@@ -13,7 +13,8 @@ from jaxaudio.errors import UserError
 from jaxaudio.storage import claims, files, manifests
 
 CELLS, SLURM, _STUDIES = "cells", "slurm", "studies"
-_TABLES = ("cells", "arms", "comparisons", "correlations", "budgets", "results")
+_TABLES = ("cells", "arms", "comparisons", "correlations", "budgets", "results", "claims")
+FIRST_SEEDS = 2  # Of a study that drops its losers.
 _KEYS = "name question size data clips classes groups split_rule notes config figures"
 
 
@@ -28,6 +29,7 @@ class Findings:
     correlations: pd.DataFrame
     budgets: pd.DataFrame
     results: pd.DataFrame
+    claims: pd.DataFrame
 
 
 @contextlib.contextmanager
@@ -70,10 +72,15 @@ def read(workdir: Path) -> list[Findings]:
     return found
 
 
+def one(workdir: Path, name: str) -> Findings:
+    return _read(_file(workdir, name))
+
+
 def _read(path: Path) -> Findings:
     stored = manifests.read(path)
     with files.intact(path):
         manifest = {key: stored[key] for key in _KEYS.split()}
+        manifest["dropped"] = stored.get("dropped", [])
         tables = {name: pd.DataFrame(stored["tables"].get(name)) for name in _TABLES}
         if (tables["cells"]["error"] == "").any() and tables["arms"].empty:
             raise KeyError("arms")

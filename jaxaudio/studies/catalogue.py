@@ -5,7 +5,7 @@ import dataclasses
 import importlib
 import pkgutil
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +16,13 @@ from jaxaudio.data.dataset import Corpus
 from jaxaudio.diagnostics import invariance
 from jaxaudio.errors import UserError, raise_all
 from jaxaudio.run import config, job, recipes
+from jaxaudio.storage.studies import FIRST_SEEDS
 from jaxaudio.studies.design import Setting, Study
 
 MEASURED = ("arm", "accuracy", "macro_f1", "validation", "train_seconds", "train_clips", "weights")
 _LAPTOP = {"num_seeds": 2, "train.epochs": 30}
 _LAPTOP_CLIPS = 400
+_RACING_SEEDS = 10  # Of the arms that are not dropped.
 # Cells that differed in these would not be tested, or chosen among, on the same clips and seeds.
 _SHARED = (
     "num_seeds",
@@ -42,6 +44,15 @@ class Plan:
     corpus: Corpus
     base: job.Job
     notes: list[str]
+    drops_losers: bool = False
+
+    def narrowed(self, places: Sequence[int], seeds: int) -> "Plan":
+        """Returns the plan for only some of its cells, with so many seeds."""
+        study = dataclasses.replace(self.study, cells=[self.study.cells[own] for own in places])
+        fewer = config.change(self.base.config, {"num_seeds": seeds})
+        return dataclasses.replace(
+            self, study=study, base=dataclasses.replace(self.base, config=fewer)
+        )
 
     def about(self) -> dict[str, Any]:
         """Returns what the study's file says of it, besides its tables."""
@@ -86,6 +97,7 @@ def plan(
     size: str,
     recipe: str | ConfigDict,
     overrides: Mapping[str, Any],
+    drops_losers: bool = False,
 ) -> Plan:
     """Raises what would make every cell fail. The user's overrides come before the size's."""
     if size not in ("laptop", "full"):
@@ -94,7 +106,13 @@ def plan(
     laptop = size == "laptop"
     loaded = config.load(recipe)
     defaults = {"data.validation_fraction": loaded.data.validation_fraction or 0.2}
-    chosen = config.change(loaded, defaults | (_LAPTOP if laptop else {}) | dict(overrides))
+    defaults |= _LAPTOP if laptop else {}
+    defaults |= {"num_seeds": _RACING_SEEDS} if drops_losers else {}
+    chosen = config.change(loaded, defaults | dict(overrides))
+    if drops_losers and chosen.num_seeds <= FIRST_SEEDS:
+        raise UserError(
+            f"--drop-losers gives every cell {FIRST_SEEDS} seeds first. Raise config.num_seeds."
+        )
     base, notes = job.prepare(chosen, corpus), []
     if not all(len(fold.validation) for fold in base.folds):
         raise UserError("A study needs validation clips. Raise config.data.validation_fraction.")
@@ -121,7 +139,7 @@ def plan(
         for key in overrides
         if key in changed - {"model.depth"}
     ]
-    return Plan(Path(name).stem, size, made, corpus, base, base.notes + notes)
+    return Plan(Path(name).stem, size, made, corpus, base, base.notes + notes, drops_losers)
 
 
 def _named(
@@ -139,6 +157,11 @@ def _problems(study: Study, changed: set[str]) -> list[str]:
     problems = [] if study.cells else ["it has no cells. Add some."]
     problems += [
         f"a cell changes {key}. Set that for all cells." for key in _SHARED if key in changed
+    ]
+    named = {arm for claim in study.claims for arm in (claim.better, claim.worse)}
+    problems += [
+        f"a claim names the arm {arm!r}, which no cell has. Check its spelling."
+        for arm in sorted(named - {cell.arm for cell in study.cells})
     ]
     columns = [*MEASURED, *sorted(changed | {tag for cell in study.cells for tag in cell.tags})]
     for figure in study.figures:

@@ -3,16 +3,17 @@
 import contextlib
 import json
 import pprint
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from ml_collections import FrozenConfigDict
 
 from jaxaudio.run import config, hyperparameters
 from jaxaudio.storage import files, studies
-from jaxaudio.studies import cells, findings
+from jaxaudio.studies import cells, findings, race
 from jaxaudio.studies.catalogue import Plan
 
+Ahead = Callable[[Sequence[int], int], Mapping[int, str]]
 _MOST_TOGETHER = 32  # Each cell of a group holds its clips' table and a few files open.
 _WINNER = '''"""The config that did best on a study's validation clips.
 
@@ -34,13 +35,44 @@ def claim(plan: Plan, workdir: Path) -> contextlib.AbstractContextManager[None]:
 
 
 def run(
-    plan: Plan, workdir: Path, lost: Mapping[int, str], say: Callable[[str], object]
+    plan: Plan, workdir: Path, say: Callable[[str], object], ahead: Ahead | None = None
 ) -> list[cells.Trained | str]:
     """Trains or reads all cells, stores the findings, and returns each cell's outcome.
 
     Args:
-        lost: By its place, why each cell that failed on a cluster did so.
+        ahead: Trains the cells at some places with so many seeds, on a cluster. It returns why any
+            failed, by their order among those.
     """
+
+    def train(places: Sequence[int], seeds: int) -> dict[int, cells.Trained | str]:
+        lost = ahead(places, seeds) if ahead else {}
+        outcomes = _train(plan.narrowed(places, seeds), workdir, lost, say)
+        return dict(zip(places, outcomes, strict=True))
+
+    every, seeds, about = plan.study.cells, plan.base.config.num_seeds, plan.about()
+    outcomes = train(range(len(every)), studies.FIRST_SEEDS if plan.drops_losers else seeds)
+    if plan.drops_losers:
+        kept = race.finalists(plan.study, outcomes)
+        trained = {every[n].arm for n, own in outcomes.items() if isinstance(own, cells.Trained)}
+        about["dropped"] = sorted(trained - {every[place].arm for place in kept})
+        say(f"{len(kept)} of the {len(every)} cells go on to {seeds} seeds.")
+        outcomes |= train(kept, seeds)
+    in_order = [*outcomes.values()]
+    tables = findings.tables(plan.study, in_order, seeds if plan.drops_losers else None)
+    studies.finish(workdir, about, tables)
+    if (best := findings.winner(in_order)) and best.config:
+        files.write(studies.winner_file(workdir, plan.name), _as_source(best.config).encode())
+    return in_order
+
+
+def on_all_clips(best: FrozenConfigDict) -> FrozenConfigDict:
+    """Returns a cell's config without the study's thinning of the training clips."""
+    return config.change(best, {"data.train_fraction": 1.0, "data.clips_per_class": None})
+
+
+def _train(
+    plan: Plan, workdir: Path, lost: Mapping[int, str], say: Callable[[str], object]
+) -> list[cells.Trained | str]:
     every = plan.study.cells
     outcomes: dict[int, cells.Trained | str] = {}
     for group in _groups(plan):
@@ -53,16 +85,7 @@ def run(
         for place in group:
             if isinstance(outcome := outcomes.setdefault(place, lost.get(place, "")), str):
                 say(f"Cell {place + 1} failed, and is left out: {outcome}")
-    in_order = [outcomes[place] for place in range(len(every))]
-    studies.finish(workdir, plan.about(), findings.tables(plan.study, in_order))
-    if (best := findings.winner(in_order)) and best.config:
-        files.write(studies.winner_file(workdir, plan.name), _as_source(best.config).encode())
-    return in_order
-
-
-def on_all_clips(best: FrozenConfigDict) -> FrozenConfigDict:
-    """Returns a cell's config without the study's thinning of the training clips."""
-    return config.change(best, {"data.train_fraction": 1.0, "data.clips_per_class": None})
+    return [outcomes[place] for place in range(len(every))]
 
 
 def _groups(plan: Plan) -> list[list[int]]:

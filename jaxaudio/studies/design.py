@@ -46,6 +46,15 @@ class Figure:
 
 
 @dataclasses.dataclass(frozen=True)
+class Claim:
+    """That one arm beats another. Naming a few pairs beforehand makes their tests stronger."""
+
+    text: str
+    better: str
+    worse: str
+
+
+@dataclasses.dataclass(frozen=True)
 class Study:
     """What `get_study` returns.
 
@@ -59,6 +68,7 @@ class Study:
     figures: Sequence[Figure] = ()
     budget_seconds: Sequence[float] = ()
     budget_growth: Sequence[int] = (1, 2, 3, 5)
+    claims: Sequence[Claim] = ()
 
 
 @dataclasses.dataclass(frozen=True)

@@ -210,7 +210,9 @@ def _rows_of(sheet: sheets.Sheet, rows: pd.DataFrame, facts: pd.DataFrame) -> li
     lines = pd.RangeIndex(len(sheet.lines), name="line")
     said = pd.DataFrame(table.parse(sheet._replace(cells=times), times), lines, [*times], float)
     cells, spellings = pd.DataFrame(sheet.cells, lines, dtype=object), _spellings(rows)
-    cells = cells.reindex(columns=["path", "checksum", "score"]).astype(object).fillna("").astype(str)
+    cells = (
+        cells.reindex(columns=["path", "checksum", "score"]).astype(object).fillna("").astype(str)
+    )
     labels_meant = [_meant(name, spellings) for name in as_found("label")]
     said = said.assign(
         recording=_recordings_of(cells, facts),

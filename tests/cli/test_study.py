@@ -105,3 +105,36 @@ def test_other_data_another_config_or_a_run_is_refused(finished, args, tmp_path,
     assert jaxaudio(*args[:2], write_tones(tmp_path), "--workdir", finished) == 2
     assert jaxaudio("train", args[3], "--workdir", finished) == 2
     assert digests(finished) == before
+
+
+RACE = """
+from jaxaudio.studies import Cell, Claim, Study
+
+def get_study(setting):
+    rates = {"=<b>learns": 0.02, "stuck": 1e-9}
+    cells = [Cell(arm, {"model.depth": 2, "train.learning_rate": r}) for arm, r in rates.items()]
+    return Study("Does learning help?", cells, claims=[Claim("It helps", *rates)])
+"""
+
+
+@pytest.mark.learns
+def test_several_sets_are_raced_and_pooled(tmp_path, write_tones, capsys):
+    (tmp_path / "race.py").write_text(RACE)
+    sets = [write_tones(tmp_path / f"{n}/tones", noise=n / 10) for n in (1, 2)]
+    workdir, command = tmp_path / "pooled", ["study", tmp_path / "race.py"]
+    options = ["--config.data.num_folds=3", "--config.num_seeds=3", "--drop-losers"]
+    assert jaxaudio(*command, sets[0], *options, sets[1], "--workdir", workdir) == 0
+    out = capsys.readouterr().out
+    assert "(pooled over tones, tones (2))" in out and out.count("got no more: stuck") == 2
+    each = [pd.read_csv(path) for path in workdir.glob("sets/*/arms.csv")]
+    assert [own.seeds.tolist() for own in each] == [[3, 2]] * 2
+    assert pd.read_csv(workdir / "claims.csv").effect[0] == pytest.approx(0.5, abs=0.2)
+    html = (workdir / "report.html").read_text("utf-8")
+    assert "forest plot" in html and "<b>learns" not in html
+
+    before = digests(workdir)
+    assert jaxaudio("report", workdir) == 0 and "It helps" in capsys.readouterr().out
+    assert jaxaudio(*command, sets[0], sets[0], *options, "--workdir", workdir) == 2
+    assert "count it twice" in capsys.readouterr().err
+    assert jaxaudio(*command, sets[0], *options, "--workdir", workdir) == 2
+    assert digests(workdir) == before

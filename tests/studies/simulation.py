@@ -1,8 +1,9 @@
 """How often intervals cover the truth, and how often identical settings are called different.
 
-.venv/bin/python -m tests.studies.simulation
+python -m tests.studies.simulation
 """
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,9 @@ import pandas as pd
 from scipy.stats import norm
 
 from jaxaudio import stats
+from jaxaudio.detection import intervals
+from jaxaudio.stats import pooling
+from jaxaudio.studies import race
 
 
 class World(NamedTuple):
@@ -36,39 +40,137 @@ WORLDS = {
     "200 recordings, 1 seed": World(200, 2, 5, 1),
     "erratic training, 2 seeds": World(200, 2, 5, 2, network_sd=1.0),
     "one split, 5 speakers, 3 seeds": World(5, 100, 1, 3),
+    "20 sites, 3 seeds": World(20, 20, 5, 3),
+    "one split, 40 sites, 3 seeds": World(40, 10, 1, 3),
     "96% accuracy, 2 seeds": World(100, 2, 5, 2, skill=2.9),
 }
 
 
-def predictions(rng, world, gains=(0,)):
-    """A table for each setting. They share the clips, and differ in skill by their `gains`."""
+def margins(rng, world, gains=(0,)):
+    """The clips' keys, and for each setting how far it gets each right. They share the clips."""
     shape = world.seeds, world.groups, world.clips_per_group
     seed, group, _ = np.indices(shape).reshape(3, -1)
-    fold, label = group % world.folds, group % 3
+    fold, each = group % world.folds, []
     shared = rng.normal(0, world.group_sd, (world.groups, 1)) + rng.standard_normal(shape[1:])
-    tables = {}
-    for name, gain in enumerate(gains):
+    for gain in gains:
         luck = (shared + rng.normal(0, 0.3, (*shape[:2], 1)) + rng.standard_normal(shape)).ravel()
         luck += rng.normal(0, world.network_sd, (world.seeds, world.folds))[seed, fold]
+        each.append(world.skill + gain + luck)
+    return pd.DataFrame({"seed": seed, "fold": fold, "group": group}), each
+
+
+def predictions(rng, world, gains=(0,)):
+    """A table for each setting. They differ in skill by their `gains`."""
+    keys, each = margins(rng, world, gains)
+    label, tables = keys.group % 3, {}
+    for name, margin in enumerate(each):
         wrong = (label + rng.integers(1, 3, len(label))) % 3
-        predicted = np.where(world.skill + gain + luck > 0, label, wrong)
-        columns = {"seed": seed, "fold": fold, "group": group, "label": label}
-        tables[str(name)] = pd.DataFrame(columns | {"predicted": predicted})
+        tables[str(name)] = keys.assign(label=label, predicted=np.where(margin > 0, label, wrong))
     return tables
 
 
+def coverage(found, truth=None):
+    """Without a closed form, the truth is the mean of all the trials' estimates."""
+    mean, low, high = np.array([own[:3] for own in found]).T
+    truth = mean.mean() if truth is None else truth
+    covered = np.mean((low <= truth) & (truth <= high))
+    return {"covered": covered, "width": np.mean(high - low) / (2 * 1.96 * mean.std())}
+
+
 def rates(world, trials):
-    rng, rows = np.random.default_rng(0), []
+    rng, found, tests = np.random.default_rng(0), [], []
     for _ in range(trials):
         tables = predictions(rng, world, gains=(0, 0, 0.5))
-        found = stats.estimate(tables["0"])["accuracy"]
-        same, better = (stats.compare({k: tables[k] for k in ks}).p[0] for ks in ("01", "02"))
-        covered = found.low <= world.accuracy() <= found.high
-        rows.append((covered, same < 0.05, better < 0.05, found.high - found.low, found.mean))
-    table = pd.DataFrame(rows, columns=["covered", "false_alarms", "power", "width", "mean"])
-    return table.mean()[:-1].to_dict() | {"ideal_width": 2 * 1.96 * table["mean"].std()}
+        found.append(stats.estimate(tables["0"]))
+        tests.append([stats.compare(tables, [("0", other)]).p[0] < 0.05 for other in "12"])
+    of_f1 = coverage([own["macro_f1"] for own in found])
+    return (
+        coverage([own["accuracy"] for own in found], world.accuracy())
+        | dict(zip(["false_alarms", "power"], np.mean(tests, axis=0), strict=True))
+        | {f"macro_f1_{name}": value for name, value in of_f1.items()}
+    )
+
+
+def mean_average_precision(rng, world):
+    """Each of three classes is in a third of the clips, whose scores are their margins."""
+    keys, each = margins(rng, world, gains=(0, 0, 0))
+    truth = np.tile(rng.random((len(keys) // world.seeds, 3)) < 1 / 3, (world.seeds, 1))
+    scores = np.where(truth, 1, -1) * np.transpose(each)
+    networks = keys.groupby(["seed", "fold"]).indices
+    tested = {
+        k: (truth[rows], scores[rows], keys.group.values[rows]) for k, rows in networks.items()
+    }
+    return stats.mean_average_precision(tested)[0]
+
+
+def event_scores(rng, world):
+    """Recordings differ in their calls, in how hard those are, and in what is taken for them."""
+    keys, (margin,) = margins(rng, world)
+    shares = rng.uniform(0.2, 1, (world.groups, 1))
+    is_call = np.tile(
+        (rng.random((world.groups, world.clips_per_group)) < shares).ravel(), world.seeds
+    )
+    rows = keys.assign(stretch=keys.group, score=1.0, threshold=0.5, is_right=is_call)
+    events = rows[np.where(is_call, margin > 0, margin < 0)]
+    stretches = rows.drop_duplicates("stretch")[["stretch", "group", "fold"]].assign(seconds=600.0)
+    return intervals.estimate(events, rows[is_call], stretches, int(is_call.sum()))
+
+
+def other_scores(world, trials):
+    rng = np.random.default_rng(0)
+    events = [event_scores(rng, world) for _ in range(trials)]
+    found = {name: [own[name] for own in events] for name in intervals.METRICS}
+    found["mean_average_precision"] = [mean_average_precision(rng, world) for _ in range(trials)]
+    return {name: coverage(own) for name, own in found.items()}
+
+
+def pooled(sets, between_sd, trials):
+    """Sets of several kinds, in which a setting gains nothing on average, and then about 0.04."""
+    rng, found = np.random.default_rng(0), []
+    worlds = [World(100, 2, 5, 2), World(6, 50, 6, 2), World(20, 10, 5, 2)] * sets
+    for _ in range(trials):
+        each = []
+        for world in worlds[:sets]:
+            own = rng.normal(0, between_sd)
+            tables = predictions(rng, world, gains=(-own / 2, own / 2, own / 2 + 0.2))
+            each.append(
+                stats.compare(tables, [("1", "0"), ("2", "0")])[["difference", "low", "high"]]
+            )
+        found.append([pooling.pool(*own).p < 0.05 for own in np.transpose(each, (1, 2, 0))])
+    return dict(zip(["false_wins", "power"], np.mean(found, axis=0), strict=True))
+
+
+def raced(world, trials):
+    """Three equal arms and a poor one. Each fold validates on the next one's test clips."""
+    rng, found = np.random.default_rng(0), []
+    for _ in range(trials):
+        tables = predictions(rng, world, gains=(0, 0, 0, -1))
+        first = {}
+        for arm, table in tables.items():
+            rows = table[table.seed < 2].assign(validation=lambda own: own.label == own.predicted)
+            own = rows.groupby(["seed", "fold"]).validation.mean()
+            # The same network validates, so its luck is in both.
+            first[arm] = ((own + own.groupby("seed").transform(np.roll, 1)) / 2).reset_index()
+        kept = race.rivals(first)
+        tables = {arm: own if arm in kept else own[own.seed < 2] for arm, own in tables.items()}
+        tests = stats.compare(tables, most_seeds=world.seeds)
+        is_false = (tests.p < 0.05) & (tests.b != "3")
+        found.append([is_false.any(), "3" not in kept, 1 - len({*kept} - {"3"}) / 3])
+    names = ["false_wins", "poor_dropped", "good_dropped"]
+    return dict(zip(names, np.mean(found, axis=0), strict=True))
+
+
+def main(trials):
+    def show(rows):
+        print(pd.DataFrame(rows).T.round(3).to_string(), flush=True)
+
+    show({name: rates(world, trials) for name, world in WORLDS.items()})
+    for world in World(20, 20, 5, 3), World(60, 10, 5, 3), World(6, 40, 3, 3):
+        print(world)
+        show(other_scores(world, trials))
+    show({(sets, sd): pooled(sets, sd, trials) for sets in (3, 6) for sd in (0, 0.3)})
+    show({sd: raced(World(100, 2, 5, 6, network_sd=sd), trials) for sd in (0.2, 1.0)})
 
 
 if __name__ == "__main__":
-    table = pd.DataFrame({name: rates(world, 500) for name, world in WORLDS.items()})
-    print(table.T.round(3).to_string())
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)

@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 
 from jaxaudio.report import answer
+from jaxaudio.report import pooled as pooled_report
 from jaxaudio.storage import studies
-from jaxaudio.studies import Cell, Study, findings
+from jaxaudio.studies import Cell, Claim, Study, findings, pooled, race
 from jaxaudio.studies.cells import Trained
 
 
@@ -22,7 +23,9 @@ def trained(arm, validation, test, seconds=1.0, growth=1):
 
 def analyse(*pairs, **options):
     cells, outcomes = zip(*pairs, strict=True)
-    return studies.Findings({}, **findings.tables(Study("?", cells, **options), outcomes))
+    return studies.Findings(
+        {"dropped": []}, **findings.tables(Study("?", cells, **options), outcomes)
+    )
 
 
 def test_each_fold_chooses_on_its_own_validation_clips_and_never_on_test():
@@ -59,3 +62,42 @@ def test_a_budget_admits_only_the_cells_within_it():
         budget_growth=(1, 3),
     ).budgets
     assert table.usual_arm.fillna("").tolist() == ["", "", "quick", "quick", "slow", "large"]
+
+
+def test_a_claim_holds_fails_is_negligible_or_stays_open():
+    tests = {"a": (0.8, 0.8), "poor": (0.3, 0.3), "same": (0.8, 0.8), "near": (0.79, 0.76)}
+    pairs = [("a", "poor"), ("poor", "a"), ("a", "same"), ("a", "near")]
+    cells = [trained(arm, (0.5, 0.5), test) for arm, test in tests.items()]
+    claims = analyse(*cells, claims=[Claim("?", *pair) for pair in pairs]).claims
+    verdicts = ["holds", "does not hold", "any effect is below 0.02", "cannot tell"]
+    assert [*map(answer.verdict, claims.itertuples())] == verdicts
+
+
+def test_a_pair_is_pooled_the_same_way_round_whichever_arm_won_each_set():
+    sets = {}
+    for name, validation, gain in [("x", 0.9, 0.2), ("y", 0.4, 0.22), ("z", 0.9, 0.18)]:
+        cells = (
+            trained("a", (validation,) * 2, (0.6 + gain,) * 2),
+            trained("b", (0.5, 0.5), (0.6, 0.6)),
+        )
+        sets[name] = analyse(*cells, claims=[Claim("b wins", "b", "a")])
+    found = pooled.pool(sets)
+    assert pooled.differences(sets, "a", "b").difference.tolist() == pytest.approx(
+        [0.2, 0.22, 0.18]
+    )
+    assert found.comparisons.effect[0] == pytest.approx(0.2, abs=0.005) == -found.claims.effect[0]
+    claim, winner, standing = pooled_report.sentences(found)
+    assert claim.startswith("b wins: does not hold") and "do not clearly disagree" in winner
+    assert standing == "The data show that it is better than “b”."
+
+
+def test_a_race_keeps_each_folds_choice_of_the_close_arms_whatever_the_test_clips_say():
+    cells, outcomes = zip(
+        trained("a", validation=(0.9, 0.6), test=(0.1, 0.1)),
+        trained("a", validation=(0.5, 0.8), test=(0.1, 0.1)),
+        trained("a", validation=(0.8, 0.7), test=(0.9, 0.9)),
+        trained("close", validation=(0.92, 0.75), test=(0.1, 0.1)),
+        trained("behind", validation=(0.5, 0.42), test=(1, 1)),
+        strict=True,
+    )
+    assert race.finalists(Study("?", cells), dict(enumerate(outcomes))) == [0, 1, 3]

@@ -2,9 +2,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
-from sklearn.metrics import accuracy_score, f1_score
+from sklearn.metrics import accuracy_score, average_precision_score, f1_score
 
 from jaxaudio import stats
+from jaxaudio.report import advice
+from jaxaudio.stats import luck, pooling, scores
 from tests.studies.simulation import WORLDS, World, predictions, rates
 
 RNG = np.random.default_rng
@@ -25,7 +27,7 @@ def test_intervals_cover_and_identical_settings_are_not_told_apart(name):
     found = rates(WORLDS[name], trials=60)
     # Two standard errors of 60 trials are 0.056.
     assert found["covered"] > 0.95 - 0.056 and found["false_alarms"] < 0.05 + 0.056
-    assert found["width"] < 1.8 * found["ideal_width"]
+    assert found["width"] < 1.4  # The ideal width of 60 trials is unsure by a tenth.
 
 
 def test_seeds_that_agree_leave_a_paired_t_test_over_groups():
@@ -33,8 +35,11 @@ def test_seeds_that_agree_leave_a_paired_t_test_over_groups():
     twice = {name: pd.concat([t, t.assign(seed=1)]) for name, t in tables.items()}
     by_group = [(t.label == t.predicted).groupby(t.group).mean() for t in tables.values()]
     want, got = scipy.stats.ttest_rel(*by_group), stats.compare(twice).iloc[0]
-    assert (got.low, got.high) == pytest.approx(want.confidence_interval(), abs=0.005)
-    assert np.log(got.p) == pytest.approx(np.log(want.pvalue), rel=0.1)  # Bootstrap noise.
+    assert got.low <= want.confidence_interval().low and got.p >= want.pvalue
+    fixed = stats.compare(tables, is_random=False).iloc[0]
+    assert (fixed.low, fixed.high, fixed.p) == pytest.approx(
+        (*want.confidence_interval(), want.pvalue)
+    )
 
 
 def test_the_order_of_rows_does_not_break_the_pairing():
@@ -58,3 +63,65 @@ def test_one_group_gives_no_interval_and_one_network_no_test():
     found = stats.estimate(predictions(RNG(0), World(1, 50, 1, 3))["0"])["accuracy"]
     assert np.isnan([found.low, found.high]).all()
     assert stats.compare(predictions(RNG(0), World(50, 2, 1, 1), (0, 3))).p.isna().all()
+
+
+def test_the_variance_is_that_of_a_two_way_analysis_of_variance():
+    rng = RNG(0)
+    y = rng.normal(size=(4, 1)) + rng.normal(size=9) + rng.normal(size=(4, 9))
+    seed, group = np.indices(y.shape).reshape(2, -1)
+    pulls = {
+        "seed": seed,
+        "fold": 0,
+        "group": group,
+        "size": 1,
+        "pull": (y - y.mean()).ravel() / 36,
+    }
+    rest = y - y.mean(axis=0) - y.mean(axis=1, keepdims=True) + y.mean()
+    squares = 9 * y.mean(axis=1).var(ddof=1) + 4 * y.mean(axis=0).var(ddof=1) - (rest**2).sum() / 24
+    assert luck.measure(pd.DataFrame(pulls)).variance == pytest.approx(squares / 36)
+
+
+def test_a_clips_pull_is_what_a_little_more_weight_would_do():
+    rng = RNG(0)
+    table = predictions(rng, World(15, 2, 1, 1))["0"]
+    truth, given = rng.random(30) < 0.4, rng.integers(0, 12, 30) * 1.0
+    weights = 1 + 1e-6 * np.vstack([np.zeros(30), np.eye(30)])
+    f1 = [f1_score(table.label, table.predicted, average="macro", sample_weight=w) for w in weights]
+    precision = [average_precision_score(truth, given, sample_weight=w) for w in weights]
+    for got, want in [
+        (scores._macro_f1(table)[1].pull, f1),
+        (scores._slopes(truth, given, precision[0]), precision),
+    ]:
+        np.testing.assert_allclose(got, (np.array(want[1:]) - want[0]) / 1e-6, atol=1e-6)
+
+
+def test_three_groups_do_not_give_an_interval_from_0_to_1():
+    found = stats.estimate(predictions(RNG(0), World(3, 50, 3, 2, group_sd=1.5))["0"])["macro_f1"]
+    assert 0 < found.low < found.mean < found.high < 1
+
+
+def test_erratic_training_asks_for_seeds_and_few_groups_for_groups():
+    erratic = stats.compare(predictions(RNG(2), World(400, 2, 5, 2, network_sd=1.0), (0.8, 0)))
+    assert erratic.p[0] > 0.05 and 2 < erratic.seeds_needed[0] <= 100
+    assert "seeds would show it" in advice.sentence(erratic.iloc[0])
+    table = predictions(RNG(0), World(5, 200, 5, 3, network_sd=0))["0"]
+    worse = table.assign(predicted=table.predicted.mask(table.group < 2, -1))
+    few = stats.compare({"a": table, "b": worse}).iloc[0]
+    assert advice.sentence(few).startswith("More seeds would not help") and few.groups_needed > 5
+
+
+def test_equally_sure_sets_that_disagree_are_pooled_by_a_t_test():
+    effects = np.array([0.1, 0.3, -0.05, 0.2, 0.15])
+    found, want = (
+        pooling.pool(effects, effects - 0.02, effects + 0.02),
+        scipy.stats.ttest_1samp(effects, 0),
+    )
+    assert found[1:4] == pytest.approx((*want.confidence_interval(), want.pvalue))
+    assert found.between_sd**2 == pytest.approx(effects.var(ddof=1) - (0.02 / 1.96) ** 2, rel=1e-4)
+    assert found.disagreement_p < 1e-6
+
+
+def test_sets_that_agree_too_well_keep_their_own_uncertainty():
+    effects, margins = np.full(2, 0.1), np.array([0.15, 0.2])
+    found = pooling.pool(effects, effects - margins, effects + margins)
+    assert (found.low, found.high, found.disagreement_p) == pytest.approx((-0.02, 0.22, 1))
