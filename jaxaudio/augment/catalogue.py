@@ -16,6 +16,9 @@ SECTIONS = {
     "background": _section("waveform:background", 0.0, 20.0, folder=""),
     "between": _section("mixing:between", 0.0, 1.0, mixes=True),
     "crop": _section("image:crop", 0.82, 1.22, frames=None, **_ALWAYS),
+    "stretch": _section("image:stretch", 0.7, 1.3, **_ALWAYS),
+    "scale_mels": _section("image:scale_mels", 0.7, 1.3, low_hz=27.5, high_hz=8000.0, **_ALWAYS),
+    "bump": _section("image:bump", -1.15, 1.15, **_ALWAYS),  # 10 dB, in the log of a magnitude.
     "shift_bands": _section("image:shift_bands", -1.5, 1.5, **_ALWAYS),
     "equalize": _section("image:equalize", -0.4, 0.4, **_ALWAYS),
     "floor": _section("image:floor", -2.0, 0.0, **_ALWAYS),

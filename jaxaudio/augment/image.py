@@ -6,12 +6,14 @@ about its standard deviation, and 0 its mean.
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from jaxaudio.augment import waveform
 from jaxaudio.augment.waveform import Amount
 
 Image = Float[Array, "frames bands channels"]
+_BUMP_SD = 0.06  # Of the bands, and up to twice that.
 _SOUNDING = 2.0  # A frame has sound if its peak is within this of the image's.
 
 
@@ -28,7 +30,44 @@ def crop(
     # It may overhang an end a little, which shifts a clip that is no longer than the crop.
     margin = length * speed / 2 - length / 8
     middle = jnp.clip(middle, margin, jnp.maximum(len(x) - margin, length * speed / 2))
-    places = jnp.clip(middle + (jnp.arange(length) - length / 2) * speed, 0, len(x) - 1)
+    return _rows_at(x, middle + (jnp.arange(length) - length / 2) * speed)
+
+
+def stretch(key: PRNGKeyArray, x: Image, *, low: Amount, high: Amount, sample_rate: int) -> Image:
+    """Changes the speed by the amount, about the middle frame. Beyond its ends, x is mirrored."""
+    last = len(x) - 1
+    places = last / 2 + (jnp.arange(len(x)) - last / 2) * waveform.draw_speed(key, low, high)
+    return _rows_at(x, last - abs(last - abs(places)))
+
+
+def scale_mels(
+    key: PRNGKeyArray,
+    x: Image,
+    *,
+    low: Amount,
+    high: Amount,
+    sample_rate: int,
+    low_hz: float,
+    high_hz: float,
+) -> Image:
+    """Multiplies every frequency by the amount, in bands of HTK's mels between these two."""
+    centres_hz = np.geomspace(700 + low_hz, 700 + high_hz, x.shape[1] + 2)[1:-1] - 700
+    sources_hz = centres_hz / waveform.draw_speed(key, low, high)
+    places = jnp.interp(sources_hz, jnp.asarray(centres_hz), jnp.arange(x.shape[1]))
+    return _rows_at(x.swapaxes(0, 1), places).swapaxes(0, 1)
+
+
+def bump(key: PRNGKeyArray, x: Image, *, low: Amount, high: Amount, sample_rate: int) -> Image:
+    """Adds a Gaussian over the bands, as high as the amount, anywhere, to the first channel."""
+    place, width, height = jax.random.uniform(key, (3,))
+    distances = (jnp.linspace(0, 1, x.shape[1]) - place) / (_BUMP_SD * (1 + width))
+    curve = (low + height * (high - low)) * jnp.exp(-(distances**2) / 2)
+    return x + curve[:, None] * (jnp.arange(x.shape[2]) == 0)
+
+
+def _rows_at(x: Float[Array, "rows a b"], places: Float[Array, " new"]) -> Float[Array, "new a b"]:
+    """Interpolates between rows. Beyond the ends, those repeat."""
+    places = places.clip(0, len(x) - 1)
     before, share = places.astype(int), (places % 1)[:, None, None]
     return x[before] * (1 - share) + x[jnp.minimum(before + 1, len(x) - 1)] * share
 

@@ -278,11 +278,11 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
     align = command("align", "Map the time of one performance or score to another's, in any key.")
     for name in "ab":
         align.add_argument(name, type=Path, metavar=name.upper(), help="a recording or a MIDI file")
-    repeats = command("repeats", "Find the sections of a recording that repeat, in any key.")
+    repeats = command("repeats", "Find the sections and motifs that repeat in music, in any key.")
     repeats.add_argument("audio", type=Path, metavar="AUDIO", help="a recording or a MIDI file")
     repeats.add_argument("--format", choices=["csv", "audacity"], default="csv")
     repeats.add_argument(
-        "--shortest", type=float, metavar="S", help="seconds of a section (default: 6 for music)"
+        "--shortest", type=float, metavar="S", help="seconds (default: 6 for a section of music)"
     )
     for musical in (align, repeats):
         writes(musical, "the table; a plot goes beside it")

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+import math
 import tempfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
@@ -12,13 +13,15 @@ import pandas as pd
 from jaxtyping import Float
 
 from jaxaudio.errors import UserError, raise_all
-from jaxaudio.music import align, examples, recipe, repeats, run, signals
+from jaxaudio.music import align, examples, motifs, notes, recipe, repeats, run, signals
 from jaxaudio.run import config as configs
 
 _SILENCE = 1e-4  # Of the loudest frame's energy.
 _LEAST_PATCHES = 2
 _STEADY = 0.05  # Of a frame's SD.
 _SHORTEST_FRAMES = 132  # Of a repeat: six seconds of music.
+_MUSIC_FRAME_S = 0.04  # A frame is shorter if the sound is heard as if slowed down.
+_MOTIF_PART_S, _MOST_MOTIF_S = 300, 3600  # The time to search a part grows as its square.
 
 
 class Heard(NamedTuple):
@@ -109,6 +112,24 @@ def repeated(piece: Heard, shortest_s: float | None = None) -> Found:
         )
     found = repeats.matches(cosines - np.float32(repeats.threshold(cosines, shortest)), shortest)
     return Found(in_seconds(piece, repeats.patterns(found), factor), cosines, _ends(piece) * 2)
+
+
+def with_motifs(sections: Found, file: Path, piece: Heard, shortest_s: float | None) -> Found:
+    """Adds the motifs of a piece of music as further patterns. Birdsong has none."""
+    end_s = _ends(piece)[1]
+    if piece.frame_s < _MUSIC_FRAME_S or end_s > _MOST_MOTIF_S:
+        return sections
+    wave, table = signals.read(file, notes.RATE), sections.table
+    first_s = 0.0
+    for part in np.array_split(wave, math.ceil(len(wave) / notes.RATE / _MOTIF_PART_S)):
+        found = motifs.find(notes.transcribe(part))
+        lengths_s = (found.end_s - found.start_s).groupby(found.pattern).transform("min")
+        found = found[lengths_s >= (shortest_s or 0)]
+        moved = (found[["start_s", "end_s"]] + first_s).clip(upper=end_s)
+        numbers = table.pattern.nunique() + 1 + pd.factorize(found.pattern)[0]
+        table = pd.concat([table, moved.assign(pattern=numbers)], ignore_index=True)
+        first_s += len(part) / notes.RATE
+    return dataclasses.replace(sections, table=table)
 
 
 def in_seconds(piece: Heard, patterns: pd.DataFrame, factor: int) -> pd.DataFrame:

@@ -28,6 +28,7 @@ def maker(
     built_in: dict[str, Any] = {
         "adam": adam,
         "muon": functools.partial(muon, last_layer=last_layer),
+        "nesterov": functools.partial(nesterov, steps=steps),
     }
     built_in[EXACT] = lambda _: optax.set_to_zero()
     chosen: Any = built_in.get(name) or names.resolve(_in_optax(name), "train.optimizer")
@@ -50,11 +51,18 @@ def maker(
 
 
 def is_built_in(name: str) -> bool:
-    return _in_optax(name) != name or name in ("muon", EXACT)
+    return _in_optax(name) != name or name in ("muon", "nesterov", EXACT)
 
 
 def adam(learning_rate: Any) -> optax.GradientTransformation:
     return optax.adam(learning_rate, eps=1e-7)  # Keras's epsilon, as in the thesis.
+
+
+def nesterov(learning_rate: Any, steps: int) -> optax.GradientTransformation:
+    """Returns Schlüter and Grill's optimiser, whose rate falls by 15% twenty times in all."""
+    falling = optax.exponential_decay(1.0, max(steps // 20, 1), 0.85, staircase=True)
+    momentum = optax.sgd(learning_rate, momentum=0.95, nesterov=True)
+    return optax.chain(momentum, optax.scale_by_schedule(falling))
 
 
 def _in_optax(name: str) -> str:

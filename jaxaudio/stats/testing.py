@@ -79,7 +79,7 @@ def _needed(found: Luck, size: float, level: float, seeds: int, groups: int) -> 
         reach = (stats.t.isf(level / 2, freedom) + stats.t.ppf(_POWER, freedom)) * variances**0.5
         return float(next(iter(counts[reach <= size]), 0))
 
-    of_seeds = min(found.of_seeds, found.variance) if np.isfinite(found.of_seeds) else math.nan
+    of_seeds = np.clip(found.of_seeds, found.missed, found.variance)
     more = np.arange(seeds + 1.0, _MOST_SEEDS + 1)
     by_seeds = found.variance - of_seeds * (1 - seeds / more)
     freedom = np.minimum(found.groups, (found.networks + 1) * more / seeds - 1)

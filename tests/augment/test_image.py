@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from jaxaudio.augment import image, mixing, waveform
+from jaxaudio.frontends.voice import VoiceMel
 
 KEYS = jax.random.split(jax.random.PRNGKey(0), 200)
 X = jnp.asarray(np.random.default_rng(0).standard_normal((40, 20, 2)), jnp.float32)
@@ -30,6 +31,26 @@ def test_an_excerpt_is_a_stretch_with_the_call_in_it():
     excerpts = draws(waveform.excerpt, wave, 4000)
     assert excerpts.shape == (200, 4000)
     assert np.isclose((excerpts**2).sum(axis=1), (wave**2).sum()).mean() > 0.9
+
+
+def test_a_stretch_keeps_the_middle_frame_and_mirrors_what_it_lacks():
+    ramp = jnp.arange(9.0).reshape(9, 1, 1)
+    stretched = draws(image.stretch, ramp, 1.5)[0].ravel()
+    np.testing.assert_allclose(stretched, [2, 0.5, 1, 2.5, 4, 5.5, 7, 7.5, 6], atol=1e-5)
+
+
+def test_scaling_the_mels_moves_a_tone_to_the_band_of_the_higher_tone():
+    low, high = (
+        VoiceMel(8000, high_hz=4000.0).apply({}, jnp.sin(hz * 2 * np.pi * T)) for hz in (900, 1170)
+    )
+    scaled = draws(image.scale_mels, low, 1.3, low_hz=27.5, high_hz=4000.0)[0]
+    assert scaled[5].argmax() == high[5].argmax() > low[5].argmax() + 5
+
+
+def test_a_bump_is_one_gaussian_of_the_amounts_height():
+    added = (draws(image.bump, jnp.zeros((1, 200, 2)), 2))[:, 0]
+    assert np.allclose(added[..., 0].max(axis=1), 2, atol=0.01) and not added[..., 1].any()
+    assert np.ptp(added[..., 0].argmax(axis=1)) > 180 and (added[..., 0] < 0.1).mean() > 0.4
 
 
 def test_a_whole_shift_of_bands_is_a_roll():

@@ -8,6 +8,7 @@ import soundfile
 
 from jaxaudio.music import signals
 from tests.cli.commands import jaxaudio
+from third_party import counterpoint, vienna
 
 pytestmark = pytest.mark.slow
 
@@ -64,6 +65,19 @@ def test_a_transposed_repeat_is_found(run, tmp_path):
     piece = write(tmp_path / "a.wav", np.vstack([tune(0), tune(1), tune(0) - 4, tune(2)]))
     assert jaxaudio("repeats", piece, "--run", run, "--output", tmp_path / "a.csv") == 0
     np.testing.assert_allclose(pd.read_csv(tmp_path / "a.csv"), [[1, 0, 10], [1, 20, 30]], atol=0.9)
+
+
+def test_a_motif_is_found_in_one_voice_unless_it_is_shorter_than_asked(run, tmp_path):
+    played, truth = counterpoint.piece(200, motifs=1)
+    piece = vienna.write_midi(tmp_path / "a.mid", played)
+    assert jaxaudio("repeats", piece, "--run", run, "--output", tmp_path / "a.csv") == 0
+    found = pd.read_csv(tmp_path / "a.csv")
+    assert abs(truth.start_s.to_numpy()[:, None] - found.start_s.to_numpy()).min(axis=1).max() < 1
+    assert (
+        jaxaudio("repeats", piece, "--run", run, "--shortest=8", "--output", tmp_path / "b.csv")
+        == 0
+    )
+    assert pd.read_csv(tmp_path / "b.csv").empty
 
 
 @pytest.mark.parametrize(

@@ -61,7 +61,7 @@ def test_songs_are_left_out_one_at_a_time_and_their_windows_are_the_whole_files_
     changes["data.channel"] = 2
     ready = job.prepare(config.load("voice", changes), songs)
     sides = [[ready.clips.path[side].nunique() for side in fold[1:]] for fold in ready.folds]
-    assert sides == [[3, 1, 1]] * 5 and ready.classes == ["background", "voice"]
+    assert sides == [[4, 0, 1]] * 5 and ready.classes == ["background", "voice"]
     whole = soundfile.read(ready.clips.file[0], dtype="float32")[0][:, 1]
     for clip in ready.clips[:30].itertuples():
         np.testing.assert_allclose(

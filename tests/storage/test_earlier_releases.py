@@ -153,6 +153,13 @@ def test_a_stored_detector_still_finds_its_events_and_its_table_takes_another_ca
         np.testing.assert_allclose(again[column], before[column], atol=most)
 
 
+def test_a_stored_study_of_two_sets_is_pooled_again(tmp_path, capsys):
+    workdir = shutil.copytree(STORED / "v4-pooled", tmp_path / "pooled")
+    assert jaxaudio("report", workdir) == 0 and "got no more: stuck" in capsys.readouterr().out
+    now, then = (pd.read_csv(own / "claims.csv") for own in (workdir, STORED / "v4-pooled"))
+    assert len(now) == 1 and now.effect.tolist() == pytest.approx(then.effect.tolist())
+
+
 def test_a_version_1_table_does_not_get_twice_the_recordings_that_it_has(
     tmp_path, write_tones, monkeypatch
 ):
