@@ -33,8 +33,8 @@ class Pooled(NamedTuple):
 def pool(effects: Sets, lows: Sets, highs: Sets) -> Pooled:
     """Pools two or more effects with their 95% intervals.
 
-    The variance between sets is Paule and Mandel's. The interval is Hartung and Knapp's, but never
-    narrower than the plain one, as it would be if the sets happened to agree too well.
+    The variance between sets is Paule and Mandel's. The interval is Hartung and Knapp's, with their
+    correction that keeps it from narrowing when the sets happen to agree too well.
     """
     z, count = stats.norm.isf(LEVEL / 2), len(effects)
     variances = np.maximum((highs - lows) / 2 / z, _LEAST_ERROR) ** 2
@@ -48,10 +48,9 @@ def pool(effects: Sets, lows: Sets, highs: Sets) -> Pooled:
         most = 2 * effects.var(ddof=1)
         between = optimize.brentq(lambda tried: scatter(tried) - (count - 1), 0, most)
     weights = 1 / (variances + between)
-    effect, plain = float(np.average(effects, weights=weights)), math.sqrt(1 / weights.sum())
-    observed = plain * math.sqrt(scatter(between) / (count - 1))
-    margin = max(z * plain, stats.t.isf(LEVEL / 2, count - 1) * observed)
-    by_t = stats.t.sf(abs(effect) / observed, count - 1) if observed else 0.0
-    p = 2 * max(stats.norm.sf(abs(effect) / plain), by_t)
+    # Paule and Mandel's variance leaves Hartung and Knapp's factor at 1, or below if it is 0.
+    effect, error = float(np.average(effects, weights=weights)), math.sqrt(1 / weights.sum())
+    margin = stats.t.isf(LEVEL / 2, count - 1) * error
+    p = 2 * stats.t.sf(abs(effect) / error, count - 1)
     disagreement = stats.chi2.sf(scatter(0.0), count - 1)
     return Pooled(effect, effect - margin, effect + margin, p, math.sqrt(between), disagreement)

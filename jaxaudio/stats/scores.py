@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from jaxtyping import Bool, Float, Shaped
+from jaxtyping import Bool, Float, Int, Shaped
 from sklearn.metrics import average_precision_score
 
 from jaxaudio.stats import luck
@@ -13,6 +13,7 @@ from jaxaudio.stats.luck import Estimate
 
 Truth = Shaped[np.ndarray, "clips classes"]
 Scores = Float[np.ndarray, "clips classes"]
+_MOST_LEVERAGE = 0.75
 
 
 def estimate(predictions: pd.DataFrame, *, is_random: bool = True) -> dict[str, Estimate]:
@@ -36,14 +37,27 @@ def _macro_f1(predictions: pd.DataFrame) -> tuple[pd.Series, pd.DataFrame]:
     by_seed, pulls = {}, pd.Series(0.0, predictions.index)
     for seed, rows in predictions.groupby("seed"):
         codes, _ = pd.factorize(pd.concat([rows.label, rows.predicted]))
-        label, predicted = np.split(codes, 2)
-        named = np.bincount(codes)  # As the truth or as the answer.
-        f1 = 2 * np.bincount(label, label == predicted, len(named)) / named
-        slopes = (2 * (label == predicted) - f1[label]) / named[label] - (f1 / named)[predicted]
-        by_seed[seed] = f1.mean()
-        pulls[rows.index] = slopes / len(named) + f1.mean() / len(rows)
+        score, slopes = _f1_slopes(*np.split(codes, 2))
+        # A group that has much of a class draws that class's F1 towards itself, and hides its pull.
+        named = pd.DataFrame({"label": codes, "group": np.tile(rows.group, 2)})
+        in_group = named.groupby(["label", "group"]).label.transform("size")
+        of_class = (in_group / np.bincount(codes)[codes]).clip(upper=_MOST_LEVERAGE)
+        of_all = named.groupby("group").label.transform("size") / len(named)
+        scales = np.sqrt((1 - of_all) / (1 - of_class)).to_numpy().reshape(slopes.shape)
+        by_seed[seed] = score
+        pulls[rows.index] = (scales * slopes).sum(axis=0) + score / len(rows)
     pulls = (pulls - pulls.mean()) / len(by_seed)
     return pd.Series(by_seed), predictions[luck.KEYS].assign(pull=pulls, size=1)
+
+
+def _f1_slopes(
+    label: Int[np.ndarray, " clips"], predicted: Int[np.ndarray, " clips"]
+) -> tuple[float, Float[np.ndarray, "2 clips"]]:
+    """Returns macro-F1, and how each clip's weight moves it by its true class and by its answer."""
+    named = np.bincount(np.append(label, predicted))
+    f1 = 2 * np.bincount(label, label == predicted, len(named)) / named
+    by_truth = (2 * (label == predicted) - f1[label]) / named[label]
+    return float(f1.mean()), np.stack([by_truth, -(f1 / named)[predicted]]) / len(named)
 
 
 def average_precision(truth: Truth, scores: Scores) -> Float[np.ndarray, " classes"]:

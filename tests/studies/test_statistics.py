@@ -89,7 +89,7 @@ def test_a_clips_pull_is_what_a_little_more_weight_would_do():
     f1 = [f1_score(table.label, table.predicted, average="macro", sample_weight=w) for w in weights]
     precision = [average_precision_score(truth, given, sample_weight=w) for w in weights]
     for got, want in [
-        (scores._macro_f1(table)[1].pull, f1),
+        (scores._f1_slopes(table.label.to_numpy(), table.predicted.to_numpy())[1].sum(axis=0), f1),
         (scores._slopes(truth, given, precision[0]), precision),
     ]:
         np.testing.assert_allclose(got, (np.array(want[1:]) - want[0]) / 1e-6, atol=1e-6)
@@ -124,4 +124,5 @@ def test_equally_sure_sets_that_disagree_are_pooled_by_a_t_test():
 def test_sets_that_agree_too_well_keep_their_own_uncertainty():
     effects, margins = np.full(2, 0.1), np.array([0.15, 0.2])
     found = pooling.pool(effects, effects - margins, effects + margins)
-    assert (found.low, found.high, found.disagreement_p) == pytest.approx((-0.02, 0.22, 1))
+    margin = 0.12 / scipy.stats.norm.isf(0.025) * scipy.stats.t.isf(0.025, 1)
+    assert (found.high, found.disagreement_p) == pytest.approx((0.1 + margin, 1))
