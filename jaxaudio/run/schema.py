@@ -168,9 +168,10 @@ CHOICES = {
 # Of an augmentation's amounts, by its function.
 AMOUNTS: dict[str, Range] = {
     **dict.fromkeys(["waveform:time", "waveform:speed", "image:crop"], Range(0.1, 10)),
+    **dict.fromkeys(["image:stretch", "image:scale_mels"], Range(0.1, 10)),
     **dict.fromkeys(["waveform:uniform", "waveform:gaussian"], Range(0, 2**15)),
     **dict.fromkeys(["waveform:snr", "waveform:gain", "waveform:background"], Range(-120, 120)),
-    **dict.fromkeys(["image:equalize", "image:floor"], Range(-200, 200)),
+    **dict.fromkeys(["image:equalize", "image:floor", "image:bump"], Range(-200, 200)),
     **dict.fromkeys(["image:mask_time", "image:mask_bands", "mixing:between"], Range(0, 1)),
     "waveform:pitch": Range(-36, 36),
     "waveform:shift": Range(-1, 1),
@@ -182,6 +183,8 @@ AUGMENTATION_OPTIONS = {
     "probability": Range(0, 1),
     "unit": Range(0, 1),
     "frames": _whole(1, _MOST_SAMPLES),
+    "low_hz": RANGES["frontend.low_hz"],
+    "high_hz": RANGES["frontend.high_hz"],
 }
 _ANY_NUMBER = Range(-1e30, 1e30)
 

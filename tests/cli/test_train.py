@@ -4,6 +4,8 @@ import json
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import time
 
 import filelock
@@ -104,11 +106,15 @@ def test_a_killed_and_an_interrupted_run_resume_to_the_same_bits(finished, tones
 
 @pytest.mark.slow
 @pytest.mark.learns
-def test_without_a_compiler_it_says_so_once_and_trains(tones, tmp_path):
+def test_without_any_kernel_it_says_so_once_and_trains(tones, tmp_path):
     seed = f"--config.first_seed={2 * int(os.environ.get('JAXAUDIO_TEST_SEED', 0))}"
-    running = process("train", tones, *SMALL, seed, "--workdir", tmp_path, CXX="no-such-compiler")
-    out, err = running.communicate()
-    assert (running.returncode, err.count("needs a C++17 compiler")) == (0, 1)
+    script = "from jaxaudio.kernels import targets; targets.BY_PLATFORM.clear()\n"
+    script += "from jaxaudio.cli import main; main.run()"
+    command = [sys.executable, "-c", script, "train", tones, *SMALL, seed, "--workdir", tmp_path]
+    env = os.environ | {"CXX": "no-such-compiler"}
+    done = subprocess.run(command, env=env, capture_output=True, text=True, check=True)
+    out = done.stdout
+    assert done.stderr.count("The fast kernel cannot be used") == 1
     assert "Accuracy: 1.000" in out
     assert json.loads((tmp_path / "run.json").read_text())["kernel"] == "matmul"
 
@@ -208,7 +214,7 @@ def test_mel_trains_with_copies_and_fresh_augmentation_together(tones, tmp_path,
 def test_training_compiles_once_for_all_seeds_and_folds_and_then_not_at_all(tones, tmp_path):
     def log(name):
         env = {"JAX_LOG_COMPILES": "1", "JAX_COMPILATION_CACHE_DIR": ""}
-        env |= {"JAXAUDIO_CACHE": str(tmp_path / "cache"), "CXX": "none"}  # Saves building it.
+        env |= {"JAXAUDIO_CACHE": str(tmp_path / "cache")}
         return process("train", tones, *SMALL, "--workdir", tmp_path / name, **env).communicate()[1]
 
     first, second = log("first"), log("second")

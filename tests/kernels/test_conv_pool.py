@@ -1,3 +1,4 @@
+import ctypes
 import functools
 import itertools
 import subprocess
@@ -68,6 +69,15 @@ def test_the_cpu_default_is_the_fused_kernel():
     assert default_form() == "fused"
     args = integers(np.random.default_rng(0), (1, 20, 1), (3, 1, 2), (2,))
     assert "jaxaudio_conv_pool_backward" in jax.jit(value_and_grads(None, 4)).lower(*args).as_text()
+
+
+@on_cpu
+def test_the_installed_kernel_needs_no_compiler_and_fits_the_processor(monkeypatch):
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    assert build.load.__wrapped__() == build.load() > 0
+    if __cpu_features__.get("AVX2"):
+        monkeypatch.setattr(build, "__cpu_features__", __cpu_features__ | {"AVX512F": False})
+        assert ctypes.CDLL(str(build.installed())).jaxaudio_lanes() == 8
 
 
 def test_reference_matches_a_naive_loop():
