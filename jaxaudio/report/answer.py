@@ -24,7 +24,13 @@ def sentences(study: Findings) -> list[str]:
         correlation(row.x, row.y, row.r, row.low, row.high, row.p)
         for row in study.correlations.itertuples()
     ]
-    return [*_budgets(study.budgets), *trends, *_arms(study), *claims]
+    said = [*_budgets(study.budgets), *trends, *_arms(study), *claims]
+    if dropped := study.manifest["dropped"]:
+        said.append(
+            f"These were clearly behind on the validation clips after {FIRST_SEEDS} seeds, and got "
+            f"no more: {', '.join(dropped)}."
+        )
+    return said
 
 
 def verdict(row: Row) -> str:
@@ -45,11 +51,6 @@ def warnings(study: Findings) -> list[str]:
         )
     if (groups := study.manifest["groups"]) < _FEW_GROUPS:
         found.append(f"With only {groups} groups, only large differences can show.")
-    if dropped := study.manifest["dropped"]:
-        found.append(
-            f"These were clearly behind on the validation clips after {FIRST_SEEDS} seeds, and got "
-            f"no more: {', '.join(dropped)}."
-        )
     if "collapsed" in cells and (count := cells.collapsed.sum()):
         found.append(
             f"{count:.0f} networks gave every clip the same label. They count in the scores."

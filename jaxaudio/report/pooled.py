@@ -50,18 +50,14 @@ def sentences(study: Pooled) -> list[str]:
 
 
 def warnings(study: Pooled) -> list[str]:
-    said = [
-        f"{name}: {own}" for name, found in study.sets.items() for own in answer.warnings(found)
-    ]
-    if len(study.sets) < _FEW_SETS:
-        said.append(f"With only {len(study.sets)} sets, only a large and steady effect can show.")
-    return said
+    few = f"With only {len(study.sets)} sets, only a large and steady effect can show."
+    return [few] if len(study.sets) < _FEW_SETS else []
 
 
 def text(study: Pooled) -> str:
     """Returns each set's answer, and then the pooled one."""
     heading = f"{study.manifest['question']} (pooled over {', '.join(study.sets)})"
-    few = [f"Warning: {own}" for own in warnings(study) if own.startswith("With only")]
+    few = [f"Warning: {own}" for own in warnings(study)]
     together = "\n".join([heading, *sentences(study), *few])
     return "\n\n".join([*map(answer.text, study.sets.values()), together])
 

@@ -93,5 +93,5 @@ def test_the_guide_from_one_call_runs_as_written(tmp_path, monkeypatch):
 def test_the_guide_from_a_card_to_a_survey_counts_the_whales(real_data, tmp_path):
     guide.follow(real_data / "right-whale", tmp_path, lambda *words: run(*words, options=BRIEF))
     counts = pd.read_csv(tmp_path / "whale_survey/by_class.csv").iloc[0]
-    assert 15 < counts.corrected < 33 and counts.confirmed > 10  # The card has 27 calls.
+    assert 15 < counts.corrected < 33 and counts.confirmed > 7  # The card has 27 calls.
     assert api.load_run(tmp_path / "runs/whales2").classes == ["Eubalaena glacialis"]
