@@ -45,6 +45,8 @@ def follow_data(config: FrozenConfigDict, clips: pd.DataFrame) -> tuple[FrozenCo
     else:
         seconds = min(dataset.natural_seconds(clips), longest if data.cover else math.inf)
     samples = max(round(seconds * rate), 1)
+    if data.most_samples and not data.clip_seconds:
+        samples = min(samples, data.most_samples)
     _check_lengths(data, samples, clips)
 
     cut = annotated or bool(data.hop_seconds)

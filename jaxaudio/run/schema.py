@@ -48,6 +48,9 @@ KEYS = {
     "num_seeds": Key(int, 10, _whole(1, 10_000), "Each seed trains one network on each fold"),
     "first_seed": Key(int, 0, _whole(0, 2**30), "The seeds count up from this one"),
     "data.clip_seconds": Key(float, None, _LENGTH, _FOLLOWS),
+    "data.most_samples": Key(
+        int, None, _whole(16, _MOST_SAMPLES), "If set, a clip that follows the data is no longer"
+    ),
     "data.sample_rate": Key(int, None, _whole(100, _MOST_HZ), _FOLLOWS),
     "data.channel": Key(
         int, None, _whole(1, 999), "If set, the only [channel](recordings.md#channels) to listen to"

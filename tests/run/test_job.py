@@ -29,6 +29,14 @@ def test_length_and_rate_follow_the_data_unless_set(tones):
     )
 
 
+def test_a_cap_shortens_only_a_length_that_follows_the_data(tones):
+    def samples(**changes):
+        return prepare(tones, **changes).examples.waves.shape[1]
+
+    assert [samples(data__most_samples=most) for most in (600, 5000)] == [600, 800]
+    assert samples(data__most_samples=600, data__clip_seconds=0.5) == 4000
+
+
 def test_clips_too_short_for_the_network_are_padded_unless_the_length_is_set(tones):
     assert (
         prepare(tones, "thesis_mel").examples.waves.shape[1] >= 10 * 256
