@@ -12,6 +12,9 @@ import numpy as np
 from jaxaudio.train import devices, loop
 from jaxaudio.train.trainer import Data, Replica, Stages, State
 
+# First weights are drawn once, so optimising their program takes far longer than it saves.
+_HASTY = {"xla_backend_optimization_level": 0}
+
 
 class TooLarge(MemoryError):
     """Not even one replica fits in memory."""
@@ -75,7 +78,7 @@ def _compile(stages: Stages, like: Replica, data: Data, size: int) -> Program:
     replicas, data = cohort.stack([like]), cohort.share(data)
     init = cohort.map(functools.partial(loop.init, stages)).lower(replicas, data)
     with ThreadPoolExecutor() as pool:  # Each takes seconds, and mostly on one core.
-        compiled_init = pool.submit(init.compile)
+        compiled_init = pool.submit(init.compile, _HASTY if devices.on_cpu() else None)
         states = jax.tree.map(
             lambda leaf: leaf.update(sharding=replicas.key.sharding), init.out_info
         )
