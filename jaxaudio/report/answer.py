@@ -9,6 +9,7 @@ from jaxaudio.stats import LEVEL
 from jaxaudio.storage.studies import FIRST_SEEDS, Findings
 
 Row = Any  # Of a table's `itertuples`.
+UNTOLD = "cannot tell"
 _FEW_GROUPS = 15
 _NEGLIGIBLE = 0.02
 
@@ -17,7 +18,8 @@ def sentences(study: Findings) -> list[str]:
     if study.arms.empty:
         return ["There is no answer, because no cell could be trained."]
     claims = [
-        f"{row.claim}: {verdict(row)} ({row.difference:+.3f}, {span(row.low, row.high, '+')})."
+        f"{row.claim}: {verdict(row.low, row.high, row.p)} ({row.difference:+.3f}, "
+        f"{span(row.low, row.high, '+')})."
         for row in study.claims.itertuples()
     ]
     trends = [
@@ -33,13 +35,13 @@ def sentences(study: Findings) -> list[str]:
     return said
 
 
-def verdict(row: Row) -> str:
+def verdict(low: float, high: float, p: float) -> str:
     """Judges a claim that a difference is above 0, by its interval and its corrected p."""
-    if row.p < LEVEL:
-        return "holds" if row.low > 0 else "does not hold"
-    if -_NEGLIGIBLE < row.low <= row.high < _NEGLIGIBLE:
-        return f"any effect is below {_NEGLIGIBLE}"
-    return "cannot tell"
+    if p < LEVEL:
+        return "holds" if low > 0 else "does not hold"
+    if high < _NEGLIGIBLE:
+        return f"any {'effect' if low > -_NEGLIGIBLE else 'gain'} is below {_NEGLIGIBLE}"
+    return UNTOLD
 
 
 def warnings(study: Findings) -> list[str]:

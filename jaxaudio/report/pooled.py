@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from jaxaudio.report import answer, media, plots
 from jaxaudio.report.templates import render
 from jaxaudio.stats import LEVEL
-from jaxaudio.storage import claims, files, pools
+from jaxaudio.storage import claims, files, pools, studies
 from jaxaudio.studies import pooled
 from jaxaudio.studies.pooled import Pooled
 
@@ -21,18 +21,13 @@ def write(workdir: Path) -> list[Pooled]:
     """Pools all of a folder's studies, and writes their tables and their page."""
     found = [*map(pooled.pool, pools.read(workdir))]
     for name in pools.TABLES:
-        each = {own.manifest["name"]: getattr(own, name) for own in found}
-        if len(table := pd.concat(each, names=["study"])):
-            files.write_table(workdir / f"{name}.csv", table.reset_index("study"))
+        studies.export(workdir, name, {own.manifest["name"]: getattr(own, name) for own in found})
     files.write(workdir / claims.REPORT, _html(found).encode())
     return found
 
 
 def sentences(study: Pooled) -> list[str]:
-    said = [
-        f"{row.claim}: {answer.verdict(row)} ({_effect(row)}).{_disagreement(row)}"
-        for row in study.claims.itertuples()
-    ]
+    said = [*map(_claim, study.claims.itertuples())]
     said += [
         answer.correlation(row.x, row.y, row.effect, row.low, row.high, row.p) + _disagreement(row)
         for row in study.correlations.dropna(subset="effect").itertuples()
@@ -64,7 +59,7 @@ def text(study: Pooled) -> str:
 
 def forest(study: Pooled, row: answer.Row) -> bytes:
     """Returns a plot of one difference in each set, and pooled."""
-    each = pooled.differences(study.sets, row.a, row.b)
+    each = study.by_set(row.a, row.b)
     with plots.style():
         figure = Figure((7, 1.2 + 0.28 * len(each)), layout="constrained")
         axes = figure.subplots()
@@ -89,6 +84,20 @@ def _html(found: Sequence[Pooled]) -> str:
 
     words = {"sentences": sentences, "warnings": warnings, "answer": answer}
     return render("pooled", title="Pooled studies", studies=found, forests=forests, **words)
+
+
+def _claim(row: answer.Row) -> str:
+    """If the answer for sets like these is open, says what is known and what would help."""
+    verdict = answer.verdict(row.low, row.high, row.p)
+    said = f"{row.claim}: {verdict} ({_effect(row)}).{_disagreement(row)}"
+    if verdict != answer.UNTOLD:
+        return said
+    if (on_these := answer.verdict(row.these_low, row.these_high, row.these_p)) != answer.UNTOLD:
+        span = answer.span(row.these_low, row.these_high, "+")
+        said += f" On the average of just these sets: {on_these} ({span})."
+    if row.sets_needed > 0:
+        said += f" If the difference is real, about {row.sets_needed:.0f} sets would show it."
+    return said
 
 
 def _effect(row: answer.Row) -> str:

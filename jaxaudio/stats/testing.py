@@ -13,7 +13,7 @@ from jaxaudio.stats import luck
 from jaxaudio.stats.luck import LEVEL, Luck
 
 _COLUMNS = ["a", "b", "difference", "low", "high", "p", "seeds_needed", "groups_needed"]
-_POWER = 0.8
+POWER = 0.8
 _MOST_SEEDS, _MOST_GROWTH = 100, 30
 _EARLY_SHARE = 0.2  # Of the level, for a pair that stopped early. The rest is for its full test.
 
@@ -76,7 +76,7 @@ def _needed(found: Luck, size: float, level: float, seeds: int, groups: int) -> 
     """Returns the fewest seeds for these groups, and the fewest groups, that show such a size."""
 
     def first(counts: np.ndarray, variances: np.ndarray, freedom: np.ndarray) -> float:
-        reach = (stats.t.isf(level / 2, freedom) + stats.t.ppf(_POWER, freedom)) * variances**0.5
+        reach = (stats.t.isf(level / 2, freedom) + stats.t.ppf(POWER, freedom)) * variances**0.5
         return float(next(iter(counts[reach <= size]), 0))
 
     of_seeds = np.clip(found.of_seeds, found.missed, found.variance)

@@ -55,9 +55,13 @@ def finish(workdir: Path, about: dict[str, Any], tables: dict[str, pd.DataFrame]
     manifests.write(_file(workdir, about["name"]), about | {"tables": rows})
     studies = read(workdir)
     for name in _TABLES:
-        table = pd.concat({s.manifest["name"]: getattr(s, name) for s in studies}, names=["study"])
-        if len(table):
-            files.write_table(workdir / f"{name}.csv", table.reset_index("study"))
+        export(workdir, name, {own.manifest["name"]: getattr(own, name) for own in studies})
+
+
+def export(workdir: Path, name: str, by_study: dict[str, pd.DataFrame]) -> None:
+    """Writes one kind of table for all the folder's studies, unless none has any rows."""
+    if len(table := pd.concat(by_study, names=["study"])):
+        files.write_table(workdir / f"{name}.csv", table.reset_index("study"))
 
 
 def winner_file(workdir: Path, name: str) -> Path:

@@ -19,6 +19,7 @@ class Pooled:
     """What one study found on each set, and on all of them.
 
     Attributes:
+        differences: Each set's own, of every pair of arms, both ways round.
         arms: Those that every set has, with their mean `validation` and `accuracy`, best first.
         comparisons: Each pair of those, with the fields of `pooling.Pooled`, and its `sets`.
         claims: The same for the pairs that the study named beforehand.
@@ -26,6 +27,7 @@ class Pooled:
     """
 
     sets: Mapping[str, Findings]
+    differences: pd.DataFrame
     arms: pd.DataFrame
     comparisons: pd.DataFrame
     claims: pd.DataFrame
@@ -34,6 +36,10 @@ class Pooled:
     @property
     def manifest(self) -> dict:
         return next(iter(self.sets.values())).manifest
+
+    def by_set(self, a: str, b: str) -> pd.DataFrame:
+        """Returns, for each set that could test it, by how much `a` beat `b` and the interval."""
+        return _of_pair(self.differences, a, b)
 
 
 def pool(sets: Mapping[str, Findings]) -> Pooled:
@@ -45,22 +51,25 @@ def pool(sets: Mapping[str, Findings]) -> Pooled:
 
     pairs = pd.DataFrame(itertools.combinations(arms.arm, 2), columns=["a", "b"])
     claims = _of_all(sets, "claims", ["claim", "a", "b"]).drop_duplicates()
-    return Pooled(sets, arms, _pairs(sets, pairs), _pairs(sets, claims), _correlations(sets))
+    each = _differences(sets)
+    return Pooled(sets, each, arms, _pairs(each, pairs), _pairs(each, claims), _correlations(sets))
 
 
-def differences(sets: Mapping[str, Findings], a: str, b: str) -> pd.DataFrame:
-    """Returns, for each set that could test it, by how much `a` beat `b` and the interval."""
+def _differences(sets: Mapping[str, Findings]) -> pd.DataFrame:
+    """Returns by how much each arm `a` beat each other arm `b`, in the sets that could test it."""
     rows = _of_all(sets, "comparisons", ["a", "b", "difference", *_ENDS]).dropna()
     turned = rows.assign(
         a=rows.b, b=rows.a, difference=-rows.difference, low=-rows.high, high=-rows.low
     )
-    rows = pd.concat([rows, turned])
-    rows = rows[(rows.a == a) & (rows.b == b)]
-    return rows.loc[[name for name in sets if name in rows.index], ["difference", *_ENDS]]
+    return pd.concat([rows, turned]).loc[rows.index.unique()]
 
 
-def _pairs(sets: Mapping[str, Findings], pairs: pd.DataFrame) -> pd.DataFrame:
-    each = [differences(sets, pair.a, pair.b).to_numpy(float) for pair in pairs.itertuples()]
+def _of_pair(differences: pd.DataFrame, a: str, b: str) -> pd.DataFrame:
+    return differences.loc[(differences.a == a) & (differences.b == b), ["difference", *_ENDS]]
+
+
+def _pairs(differences: pd.DataFrame, pairs: pd.DataFrame) -> pd.DataFrame:
+    each = [_of_pair(differences, pair.a, pair.b).to_numpy(float) for pair in pairs.itertuples()]
     return _joined(pairs, each)
 
 
@@ -70,17 +79,24 @@ def _correlations(sets: Mapping[str, Findings]) -> pd.DataFrame:
     each = [own[["r", *_ENDS]].to_numpy(float) for _, own in rows.groupby(["x", "y"], sort=False)]
     on_fishers = [np.arctanh(own.clip(-0.9999, 0.9999)) for own in each]
     table = _joined(rows[["x", "y"]].drop_duplicates(), on_fishers)
-    return table.assign(**{name: np.tanh(table[name]) for name in ("effect", *_ENDS)})
+    scaled = ("effect", *_ENDS, "these_low", "these_high")
+    return table.assign(**{name: np.tanh(table[name]) for name in scaled})
 
 
 def _joined(questions: pd.DataFrame, each: list[np.ndarray]) -> pd.DataFrame:
     """Adds the pooled answers to some questions. One that fewer than two sets tested has none."""
     fields = pooling.Pooled._fields
-    answers = [pooling.pool(*own.T) if len(own) > 1 else [np.nan] * len(fields) for own in each]
+    answers = [
+        pooling.pool(effects, lows, highs, len(each))
+        if len(effects) > 1
+        else [np.nan] * len(fields)
+        for effects, lows, highs in map(np.transpose, each)
+    ]
     table = questions.reset_index(drop=True).join(
         pd.DataFrame(answers, columns=fields, dtype=float)
     )
-    return table.assign(p=stats.holm(table.p.to_numpy(float)), sets=[*map(len, each)])
+    corrected = {name: stats.holm(table[name].to_numpy(float)) for name in ("p", "these_p")}
+    return table.assign(**corrected, sets=[*map(len, each)])
 
 
 def _of_all(sets: Mapping[str, Findings], table: str, columns: list[str]) -> pd.DataFrame:

@@ -156,8 +156,9 @@ def test_a_stored_detector_still_finds_its_events_and_its_table_takes_another_ca
 def test_a_stored_study_of_two_sets_is_pooled_again(tmp_path, capsys):
     workdir = shutil.copytree(STORED / "v4-pooled", tmp_path / "pooled")
     assert jaxaudio("report", workdir) == 0 and "got no more: stuck" in capsys.readouterr().out
-    now, then = (pd.read_csv(own / "claims.csv") for own in (workdir, STORED / "v4-pooled"))
-    assert len(now) == 1 and now.effect.tolist() == pytest.approx(then.effect.tolist())
+    each = [pd.read_csv(path).difference.item() for path in workdir.glob("sets/*/claims.csv")]
+    pooled = pd.read_csv(workdir / "claims.csv").effect.item()
+    assert len(each) == 2 and pooled == pytest.approx(np.mean(each), abs=1e-6)
 
 
 def test_a_version_1_table_does_not_get_twice_the_recordings_that_it_has(

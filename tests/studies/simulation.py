@@ -124,20 +124,31 @@ def other_scores(world, trials):
     return {name: coverage(own) for name, own in found.items()}
 
 
-def pooled(sets, between_sd, trials):
-    """Sets of several kinds, in which a setting gains nothing on average, and then about 0.04."""
-    rng, found = np.random.default_rng(0), []
-    worlds = [World(100, 2, 5, 2), World(6, 50, 6, 2), World(20, 10, 5, 2)] * sets
-    for _ in range(trials):
-        each = []
-        for world in worlds[:sets]:
-            own = rng.normal(0, between_sd)
-            tables = predictions(rng, world, gains=(-own / 2, own / 2, own / 2 + 0.2))
-            each.append(
-                stats.compare(tables, [("1", "0"), ("2", "0")])[["difference", "low", "high"]]
-            )
-        found.append([pooling.pool(*own).p < 0.05 for own in np.transpose(each, (1, 2, 0))])
-    return dict(zip(["false_wins", "power"], np.mean(found, axis=0), strict=True))
+def pooled(between_sd, trials):
+    """Sets of four kinds, in which a setting gains nothing on average, and then about 0.04.
+
+    One kind is so easy that its differences are small and sure. Simulating a set is slow, so each
+    is used in many pools. The two equal settings may change places.
+    """
+    rng, found = np.random.default_rng(0), {}
+    worlds = [World(100, 2, 5, 2), World(6, 50, 6, 2), World(20, 10, 5, 2)]
+    worlds.append(World(100, 8, 5, 2, skill=3.2))
+
+    def one_set(world):
+        own = rng.normal(0, between_sd)
+        tables = predictions(rng, world, gains=(-own / 2, own / 2, own / 2 + 0.2))
+        return stats.compare(tables, [("1", "0"), ("2", "0")])[["difference", "low", "high"]]
+
+    bank = np.array([[one_set(world) for _ in range(trials // 4)] for world in worlds])
+    for sets in 4, 6, 12:
+        wins = []
+        for _ in range(4 * trials):
+            each = bank[np.arange(sets) % len(worlds), rng.integers(bank.shape[1], size=sets)]
+            is_turned = rng.random(sets) < 0.5
+            each[is_turned, 0] = -each[is_turned, 0][:, [0, 2, 1]]
+            wins.append([pooling.pool(*own).p < 0.05 for own in each.transpose(1, 2, 0)])
+        found[sets] = dict(zip(["false_wins", "power"], np.mean(wins, axis=0), strict=True))
+    return found
 
 
 def raced(world, trials):
@@ -168,7 +179,9 @@ def main(trials):
     for world in World(20, 20, 5, 3), World(60, 10, 5, 3), World(6, 40, 3, 3):
         print(world)
         show(other_scores(world, trials))
-    show({(sets, sd): pooled(sets, sd, trials) for sets in (3, 6) for sd in (0, 0.3)})
+    for sd in 0, 0.1, 0.3:
+        print(f"Pooled over so many sets, with an SD of {sd} between them")
+        show(pooled(sd, trials))
     show({sd: raced(World(100, 2, 5, 6, network_sd=sd), trials) for sd in (0.2, 1.0)})
 
 

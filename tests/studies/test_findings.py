@@ -70,7 +70,8 @@ def test_a_claim_holds_fails_is_negligible_or_stays_open():
     cells = [trained(arm, (0.5, 0.5), test) for arm, test in tests.items()]
     claims = analyse(*cells, claims=[Claim("?", *pair) for pair in pairs]).claims
     verdicts = ["holds", "does not hold", "any effect is below 0.02", "cannot tell"]
-    assert [*map(answer.verdict, claims.itertuples())] == verdicts
+    assert [*map(answer.verdict, claims.low, claims.high, claims.p)] == verdicts
+    assert answer.verdict(-0.1, 0.01, 0.2) == "any gain is below 0.02"
 
 
 def test_a_pair_is_pooled_the_same_way_round_whichever_arm_won_each_set():
@@ -82,13 +83,22 @@ def test_a_pair_is_pooled_the_same_way_round_whichever_arm_won_each_set():
         )
         sets[name] = analyse(*cells, claims=[Claim("b wins", "b", "a")])
     found = pooled.pool(sets)
-    assert pooled.differences(sets, "a", "b").difference.tolist() == pytest.approx(
-        [0.2, 0.22, 0.18]
-    )
+    assert found.by_set("a", "b").difference.tolist() == pytest.approx([0.2, 0.22, 0.18])
     assert found.comparisons.effect[0] == pytest.approx(0.2, abs=0.005) == -found.claims.effect[0]
     claim, winner, standing = pooled_report.sentences(found)
     assert claim.startswith("b wins: does not hold") and "do not clearly disagree" in winner
     assert standing == "The data show that it is better than “b”."
+
+
+def test_sets_that_disagree_may_still_settle_their_own_average():
+    sets = {}
+    for name, gain in [("x", 0.6), ("y", 0.0), ("z", 0.3)]:
+        cells = trained("a", (0.5, 0.5), (0.3 + gain,) * 2), trained("b", (0.5, 0.5), (0.3, 0.3))
+        sets[name] = analyse(*cells, claims=[Claim("a wins", "a", "b")])
+    claim = pooled_report.sentences(pooled.pool(sets))[0]
+    assert claim.startswith("a wins: cannot tell (+0.300") and "The sets disagree" in claim
+    # A t-test needs ten values to find a mean of one SD four times in five.
+    assert "just these sets: holds" in claim and "about 10 sets would show it" in claim
 
 
 def test_a_race_keeps_each_folds_choice_of_the_close_arms_whatever_the_test_clips_say():

@@ -122,7 +122,13 @@ def test_equally_sure_sets_that_disagree_are_pooled_by_a_t_test():
 
 
 def test_sets_that_agree_too_well_keep_their_own_uncertainty():
-    effects, margins = np.full(2, 0.1), np.array([0.15, 0.2])
+    effects, margins = np.full(2, 0.1), np.array([0.18, 0.24])
     found = pooling.pool(effects, effects - margins, effects + margins)
-    margin = 0.12 / scipy.stats.norm.isf(0.025) * scipy.stats.t.isf(0.025, 1)
-    assert (found.high, found.disagreement_p) == pytest.approx((0.1 + margin, 1))
+    assert (found.high, found.these_high, found.disagreement_p) == pytest.approx((0.25, 0.25, 1))
+
+
+def test_one_very_sure_set_does_not_decide_for_the_others():
+    rng, errors = RNG(0), np.array([0.005, 0.05, 0.05, 0.05, 0.05, 0.05])
+    trials = rng.normal(0, np.hypot(errors, 0.02), (300, 6))
+    found = [pooling.pool(own, own - 1.96 * errors, own + 1.96 * errors).p for own in trials]
+    assert np.mean(np.less(found, 0.05)) < 0.07  # Weights by precision give over 0.2.
