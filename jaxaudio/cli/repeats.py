@@ -18,9 +18,7 @@ def main(args: argparse.Namespace) -> int:
     if args.shortest is not None and not 0 < args.shortest < math.inf:
         raise UserError(f"--shortest is {args.shortest}. Give a number of seconds above 0.")
     (piece,) = pieces.hear([args.audio], args.run, args.trust)
-    found = pieces.with_motifs(
-        pieces.repeated(piece, args.shortest), args.audio, piece, args.shortest
-    )
+    found = pieces.with_motifs(pieces.repeated(piece, args.shortest), piece, args.shortest)
     rows, picture = found.table.round(4), music.repeats(found)
     if args.format == "audacity":
         labels = rows.assign(label=rows.pattern.map("pattern {}".format))

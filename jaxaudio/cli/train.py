@@ -25,10 +25,7 @@ def main(args: argparse.Namespace) -> int:
         return 0
     listing = lookup.listings(args.data, args.source, args.read_as, loose=bool(args.background))
     whole.train(recipe, dataset.Corpus(listing), args.workdir, args.background, say=_say)
-    html, text = page.run(args.workdir)
-    report.publish(
-        args.workdir, html, text.replace(f"\nNote: {listing.notes[0]}", "")
-    )  # Said above.
+    report.publish(args.workdir, *page.run(args.workdir, said=listing.notes[:1]))
     is_classifier = runs.holds_classifier(args.workdir)  # A script must notice divergence too.
     return int(is_classifier and runs.read_table(args.workdir, "results").accuracy.isna().any())
 

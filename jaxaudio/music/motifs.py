@@ -25,6 +25,7 @@ _SEEDS_TRIED, _ROUNDS = 40, 4
 _ROUGH_TEMPI, _TEMPI = 1.04 ** np.arange(-2, 3), 1.017 ** np.arange(-8, 9)
 _LEAST_NOTES, _LEAST_ENTRIES, _SHORTEST, _LONGEST = 5, 3, 56, 280
 _LEAST_SHARE = 0.4  # Of the best repeat's score, for another entry.
+_MOST_TAKEN = 0.4  # Of a seed's notes, by earlier motifs.
 _GROWTH_FRAMES, _GROWTH_SEMITONES = 80, 7  # How far a line may grow in a round.
 _NOTE_COST = 0.75
 _LEAST_STEP, _USUAL_STEP, _MOST_STEP, _WAIT_COST = 4, 16, 70, 0.03  # From one note to the next.
@@ -55,7 +56,7 @@ def _scored_spans(heard: pd.DataFrame) -> Iterator[tuple[float, list[tuple[float
     is_taken = np.zeros(len(heard), bool)
     rolls = roll.rolls(notes, strengths, is_taken)
     for places, seed in _seeds(rolls, notes, strengths):
-        motif = None if is_taken[places].mean() > _LEAST_SHARE else _grown(rolls, notes, seed)
+        motif = None if is_taken[places].mean() > _MOST_TAKEN else _grown(rolls, notes, seed)
         if not motif or (score := _score(rolls, motif)) < _MOTIF_SCORE:
             continue
         owned = [_is_in(roll.seen_from(rolls, notes, own), motif.line) for own in motif.entries]

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+import soxr
 from jaxtyping import Float
 
 from jaxaudio.errors import UserError, raise_all
@@ -25,11 +26,16 @@ _MOTIF_PART_S, _MOST_MOTIF_S = 300, 3600  # The time to search a part grows as i
 
 
 class Heard(NamedTuple):
-    """A file's `unit` features, without the silence at its ends."""
+    """A file's `unit` features, without the silence at its ends.
+
+    Attributes:
+        music: The whole wave at `notes.RATE`, unless it is birdsong or too long to seek motifs in.
+    """
 
     features: Float[np.ndarray, "frames features"]
     start_s: float
     frame_s: float
+    music: Float[np.ndarray, " samples"] | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,9 +56,10 @@ def hear(files: Sequence[Path], workdir: Path | None, agreed: Collection[str] = 
     if config.model.pairs != "constant_q":
         raise UserError(f"{workdir} was not trained on constant-Q patches. Use --config=cae.")
     frontend, rate = recipe.frontend(config), config.data.sample_rate
-    frames, starts = [], []
+    frames, places = [], []
     for file in files:
-        wave, start = sounding(signals.read(file, rate), frontend.hop)
+        whole = signals.read(file, rate)
+        wave, start = sounding(whole, frontend.hop)
         if not len(wave):
             raise UserError(f"{file} is silent. Give a recording with sound in it.")
         if len(wave) < (least := _LEAST_PATCHES * config.model.size * frontend.hop):
@@ -61,7 +68,9 @@ def hear(files: Sequence[Path], workdir: Path | None, agreed: Collection[str] = 
                 f"{least / rate:.2f} s. Give a longer recording."
             )
         frames.append(signals.frames(frontend, wave))
-        starts.append(start / rate)
+        has_motifs = frontend.hop / rate >= _MUSIC_FRAME_S and len(whole) / rate <= _MOST_MOTIF_S
+        music = soxr.resample(whole, rate, notes.RATE) if has_motifs else None
+        places.append((start / rate, frontend.hop / rate, music))
         # Features are taken less their mean, which would leave only rounding to match.
         if (
             np.quantile(np.abs(frames[-1] - np.median(frames[-1], axis=0)).max(axis=1), 0.9)
@@ -75,7 +84,7 @@ def hear(files: Sequence[Path], workdir: Path | None, agreed: Collection[str] = 
         with tempfile.TemporaryDirectory() as scratch:
             trained = run.train(config, excerpts, Path(scratch))
     features = (align.unit(run.magnitudes(trained, own)) for own in frames)
-    return [Heard(x, start, frontend.hop / rate) for x, start in zip(features, starts, strict=True)]
+    return [Heard(x, *own) for x, own in zip(features, places, strict=True)]
 
 
 def sounding(
@@ -114,12 +123,11 @@ def repeated(piece: Heard, shortest_s: float | None = None) -> Found:
     return Found(in_seconds(piece, repeats.patterns(found), factor), cosines, _ends(piece) * 2)
 
 
-def with_motifs(sections: Found, file: Path, piece: Heard, shortest_s: float | None) -> Found:
-    """Adds the motifs of a piece of music as further patterns. Birdsong has none."""
-    end_s = _ends(piece)[1]
-    if piece.frame_s < _MUSIC_FRAME_S or end_s > _MOST_MOTIF_S:
+def with_motifs(sections: Found, piece: Heard, shortest_s: float | None) -> Found:
+    """Adds the motifs of a piece of music as further patterns."""
+    if piece.music is None:
         return sections
-    wave, table = signals.read(file, notes.RATE), sections.table
+    wave, table, end_s = piece.music, sections.table, _ends(piece)[1]
     first_s = 0.0
     for part in np.array_split(wave, math.ceil(len(wave) / notes.RATE / _MOTIF_PART_S)):
         found = motifs.find(notes.transcribe(part))

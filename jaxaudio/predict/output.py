@@ -30,9 +30,11 @@ def array(output: Path, options: str | None) -> slurm.Array | None:
 def _check_same_batch(output: Path, stored: dict[str, Any], about: dict[str, Any]) -> None:
     if stored.get("run") != about["run"]:
         raise UserError(f"{output} holds the detections of another run. {REMEDY}")
-    if details := manifests.differences({key: stored.get(key) for key in about}, about):
-        first = details.partition(", banded was")[0]  # That only follows from --rows.
-        raise UserError(f"{output} was made with other options: {first}. {REMEDY}")
+    # `banded` follows from the options, so it is named only if nothing else differs.
+    for keys in [key for key in about if key != "banded"], [*about]:
+        was, now = ({key: own.get(key) for key in keys} for own in (stored, about))
+        if details := manifests.differences(was, now):
+            raise UserError(f"{output} was made with other options: {details}. {REMEDY}")
 
 
 @contextlib.contextmanager

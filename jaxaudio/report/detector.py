@@ -2,6 +2,7 @@
 
 import dataclasses
 import operator
+from collections.abc import Collection
 from typing import Any
 
 import numpy as np
@@ -103,7 +104,7 @@ def lines(scores: dict[str, stats.Estimate]) -> list[str]:
     return ["{}: {} ({})".format(NAMES[name], *figure(name, own)) for name, own in scores.items()]
 
 
-def text(run: DetectorRun, summary: Summary) -> str:
+def text(run: DetectorRun, summary: Summary, said: Collection[str] = ()) -> str:
     """Returns a few lines for the terminal."""
     theirs = {name: figure(name, own)[0] for name, own in summary.templates.items()}
     return "\n".join(
@@ -113,7 +114,7 @@ def text(run: DetectorRun, summary: Summary) -> str:
             *lines(summary.scores),
             "Template matching: precision {precision}, recall {recall}, F1 {f1}, and "
             "{false_per_hour} false an hour.".format(**theirs),
-            *(f"Note: {note}" for note in summary.notes),
+            *(f"Note: {note}" for note in summary.notes if note not in said),
             *(f"Warning: {warning}" for warning in summary.warnings),
         ]
     )

@@ -1,6 +1,6 @@
 """Fills in the templates of `report.html`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,8 @@ from jaxaudio.storage.runs import Run
 from jaxaudio.storage.studies import Findings
 
 
-def run(workdir: Path) -> tuple[str, str]:
-    """Returns a run's page, and a text for the terminal."""
+def run(workdir: Path, said: Collection[str] = ()) -> tuple[str, str]:
+    """Returns a run's page, and a text for the terminal without the notes that were `said`."""
     stored = runs.read(workdir) if runs.holds_classifier(workdir) else None
     found = detectors.read(workdir)
     manifest = (stored or found).manifest  # type: ignore[union-attr]
@@ -29,11 +29,11 @@ def run(workdir: Path) -> tuple[str, str]:
     if stored:
         own = summary.summarize(stored)
         context |= _of_classifier(stored, own)
-        texts.append(summary.text(stored, own))
+        texts.append(summary.text(stored, own, said))
     if found:
         detected = detector.summarize(found)
         context["detector"] = detector.context(found, detected)
-        texts.insert(0 if found.about["leads"] else 1, detector.text(found, detected))
+        texts.insert(0 if found.about["leads"] else 1, detector.text(found, detected, said))
     config = flatten(manifest["config"])
     html = render("run", title=manifest["data"], manifest=manifest, config=config, **context)
     return html, "\n\n".join(texts)

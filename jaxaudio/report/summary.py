@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Collection
 
 import numpy as np
 import pandas as pd
@@ -129,7 +130,7 @@ def interval(score: stats.Estimate) -> str:
     return f"95% interval {score.low:.3f} to {score.high:.3f}"
 
 
-def text(run: Run, summary: Summary) -> str:
+def text(run: Run, summary: Summary, said: Collection[str] = ()) -> str:
     """Returns a few lines for the terminal."""
     lines = [f"{run.manifest['data']}: {summary.setting}.", f"Split: {run.manifest['split_rule']}."]
     for metric, score in summary.scores.items():
@@ -143,7 +144,7 @@ def text(run: Run, summary: Summary) -> str:
             f"{row.Index}: {row.accuracy:.3f}. The network is {row.verdict} "
             f"({row.difference:+.3f}, {test}). {row.advice}".strip()
         )
-    lines += [f"Note: {note}" for note in summary.notes]
+    lines += [f"Note: {note}" for note in summary.notes if note not in said]
     return "\n".join(lines + [f"Warning: {warning}" for warning in summary.warnings])
 
 
