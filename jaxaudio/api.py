@@ -90,6 +90,7 @@ def study(
     overrides: Mapping[str, Any] | None = None,
     size: str = "laptop",
     drop_losers: bool = False,
+    claims_only: bool = False,
 ) -> tuple[studies.Findings, FrozenConfigDict | None]:
     """Does what `jaxaudio study` does. Returns its tables, and the winner's config for `train`.
 
@@ -104,6 +105,7 @@ def study(
         recipe=config,
         overrides=overrides or {},
         drops_losers=drop_losers,
+        claims_only=claims_only,
     )
     with conduct.claim(plan, folder):
         best = findings.winner(conduct.run(plan, folder, say=lambda _: None))

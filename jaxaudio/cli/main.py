@@ -120,6 +120,9 @@ def _parser(overrides: set[str]) -> argparse.ArgumentParser:
         action="store_true",
         help="after 2 seeds, only the arms that are not clearly behind go on, by default to 10",
     )
+    study.add_argument(
+        "--claims-only", action="store_true", help="only the arms that the study's claims name"
+    )
     takes_slurm(study, "train the cells")
     study.add_argument("--dry-run", action="store_true", help="list the cells, estimate the time")
     study.add_argument("--list", action="store_true", help="list the built-in studies")

@@ -110,6 +110,7 @@ def _plan(args: argparse.Namespace, data: Path | None) -> catalogue.Plan:
         recipe=args.config,
         overrides=args.overrides,
         drops_losers=args.drop_losers,
+        claims_only=args.claims_only,
     )
 
 

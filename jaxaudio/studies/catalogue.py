@@ -98,6 +98,7 @@ def plan(
     recipe: str | ConfigDict,
     overrides: Mapping[str, Any],
     drops_losers: bool = False,
+    claims_only: bool = False,
 ) -> Plan:
     """Raises what would make every cell fail. The user's overrides come before the size's."""
     if size not in ("laptop", "full"):
@@ -134,6 +135,12 @@ def plan(
     except Exception as error:
         raise UserError(f"{name} failed with {error!r}. get_study must return a Study.") from error
     raise_all([f"{name}: {problem}" for problem in problems])
+    if claims_only:
+        if not made.claims:
+            raise UserError(f"{name} makes no claims. Leave out --claims-only.")
+        claimed = [cell for cell in made.cells if cell.arm in made.claimed_arms]
+        made = dataclasses.replace(made, cells=claimed)
+        notes.append("Only the arms that the study's claims name are shown.")
     notes += [
         f"The study varies config.{key}, so some cells have another value than yours."
         for key in overrides
@@ -158,10 +165,9 @@ def _problems(study: Study, changed: set[str]) -> list[str]:
     problems += [
         f"a cell changes {key}. Set that for all cells." for key in _SHARED if key in changed
     ]
-    named = {arm for claim in study.claims for arm in (claim.better, claim.worse)}
     problems += [
         f"a claim names the arm {arm!r}, which no cell has. Check its spelling."
-        for arm in sorted(named - {cell.arm for cell in study.cells})
+        for arm in sorted(study.claimed_arms - {cell.arm for cell in study.cells})
     ]
     columns = [*MEASURED, *sorted(changed | {tag for cell in study.cells for tag in cell.tags})]
     for figure in study.figures:

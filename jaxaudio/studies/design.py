@@ -70,6 +70,10 @@ class Study:
     budget_growth: Sequence[int] = (1, 2, 3, 5)
     claims: Sequence[Claim] = ()
 
+    @property
+    def claimed_arms(self) -> set[str]:
+        return {arm for claim in self.claims for arm in (claim.better, claim.worse)}
+
 
 @dataclasses.dataclass(frozen=True)
 class Setting:

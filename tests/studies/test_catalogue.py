@@ -20,6 +20,17 @@ def full(name, rate=48_000, seconds=1.0):
     return base, catalogue.find(name)(Setting(base, full=True))
 
 
+def test_claims_only_keeps_the_claimed_arms_with_the_cells_that_they_had(corpus):
+    def narrowed(name):
+        options = dict(size="laptop", recipe="thesis_raw", overrides={}, claims_only=True)
+        return catalogue.plan(name, corpus, **options).study.cells
+
+    every = planned("sample_size", corpus).study.cells
+    assert narrowed("sample_size") == [own for own in every if own.arm != "1/4 of the clips"]
+    with pytest.raises(UserError, match="makes no claims"):
+        narrowed("random_filters")
+
+
 @pytest.mark.slow
 def test_all_fit_the_data_and_budgets_needs_no_cell_of_its_own(corpus):
     keys = {}
