@@ -96,7 +96,7 @@ def standing(rivals: pd.DataFrame, pairs: int) -> str:
         "The test clips show that it is worse than {}.": told & (rivals.difference < 0),
         "The data cannot tell it from {}.": ~told,
     }
-    said = [kind.format(_listed(rivals.b[rows])) for kind, rows in kinds.items() if rows.any()]
+    said = [kind.format(listed(rivals.b[rows], "or")) for kind, rows in kinds.items() if rows.any()]
     return " ".join(said) + f" This allows for making {pairs} comparisons." * (pairs > 1)
 
 
@@ -122,6 +122,6 @@ def span(low: float, high: float, sign: str = "") -> str:
     return "no interval" if pd.isna(low) else f"95% interval {low:{sign}.3f} to {high:{sign}.3f}"
 
 
-def _listed(names: pd.Series) -> str:
+def listed(names: pd.Series, joint: str) -> str:
     *rest, last = (f"“{name}”" for name in names)
-    return f"{', '.join(rest)} or {last}" if rest else last
+    return f"{', '.join(rest)} {joint} {last}" if rest else last

@@ -41,7 +41,13 @@ def sentences(study: Pooled) -> list[str]:
         f"Over the sets, “{best}” won on the validation clips. On the test clips, its lead over "
         f"“{second.b}” is {_effect(second)}.{_disagreement(second)}"
     )
-    return [*said, answer.standing(rivals.assign(difference=rivals.effect), len(study.comparisons))]
+    said.append(answer.standing(rivals.assign(difference=rivals.effect), len(study.comparisons)))
+    beaten = rivals[(rivals.p >= LEVEL) & (rivals.these_p < LEVEL) & (rivals.effect > 0)]
+    if len(beaten):
+        said[-1] += (
+            f" On the average of just these sets, it beats {answer.listed(beaten.b, 'and')}."
+        )
+    return said
 
 
 def warnings(study: Pooled) -> list[str]:
@@ -97,7 +103,7 @@ def _claim(row: answer.Row) -> str:
         said += f" On the average of just these sets: {on_these} ({span})."
     if row.sets_needed > 0:
         said += f" If the difference is real, about {row.sets_needed:.0f} sets would show it."
-    return said
+    return said + " More seeds may help." * (row.disagreement_p >= LEVEL)
 
 
 def _effect(row: answer.Row) -> str:

@@ -95,10 +95,11 @@ def test_sets_that_disagree_may_still_settle_their_own_average():
     for name, gain in [("x", 0.6), ("y", 0.0), ("z", 0.3)]:
         cells = trained("a", (0.5, 0.5), (0.3 + gain,) * 2), trained("b", (0.5, 0.5), (0.3, 0.3))
         sets[name] = analyse(*cells, claims=[Claim("a wins", "a", "b")])
-    claim = pooled_report.sentences(pooled.pool(sets))[0]
+    claim, _, standing = pooled_report.sentences(pooled.pool(sets))
+    assert standing.endswith("tell it from “b”. On the average of just these sets, it beats “b”.")
     assert claim.startswith("a wins: cannot tell (+0.300") and "The sets disagree" in claim
     # A t-test needs ten values to find a mean of one SD four times in five.
-    assert "just these sets: holds" in claim and "about 10 sets would show it" in claim
+    assert "just these sets: holds" in claim and claim.endswith("about 10 sets would show it.")
 
 
 def test_a_race_keeps_each_folds_choice_of_the_close_arms_whatever_the_test_clips_say():
