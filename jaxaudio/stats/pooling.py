@@ -12,7 +12,7 @@ from jaxtyping import Float
 from scipy import stats
 
 from jaxaudio.stats.luck import LEVEL
-from jaxaudio.stats.testing import POWER
+from jaxaudio.stats.testing import fewest
 
 Sets = Float[np.ndarray, " sets"]
 _LEAST_ERROR = 1e-3  # Groups that all differ alike have no spread, but are not certain.
@@ -74,6 +74,5 @@ def pool(effects: Sets, lows: Sets, highs: Sets, questions: int = 1) -> Pooled:
 
 
 def _needed(size: float, variance: float, level: float, count: int) -> float:
-    more = np.arange(count + 1, _MOST_SETS + 1)
-    reach = stats.t.isf(level / 2, more - 1) + stats.t.ppf(POWER, more - 1)
-    return float(next(iter(more[reach * np.sqrt(variance / more) <= size]), 0))
+    more = np.arange(count + 1.0, _MOST_SETS + 1)
+    return fewest(size, level, more, variance / more, more - 1)

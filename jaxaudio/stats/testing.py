@@ -12,8 +12,9 @@ from scipy import stats
 from jaxaudio.stats import luck
 from jaxaudio.stats.luck import LEVEL, Luck
 
+Designs = Float[np.ndarray, " designs"]
 _COLUMNS = ["a", "b", "difference", "low", "high", "p", "seeds_needed", "groups_needed"]
-POWER = 0.8
+_POWER = 0.8
 _MOST_SEEDS, _MOST_GROWTH = 100, 30
 _EARLY_SHARE = 0.2  # Of the level, for a pair that stopped early. The rest is for its full test.
 
@@ -64,6 +65,14 @@ def holm(p: Float[np.ndarray, " tests"]) -> Float[np.ndarray, " tests"]:
     return np.minimum(corrected, 1)[np.argsort(order)]
 
 
+def fewest(
+    size: float, level: float, counts: Designs, variances: Designs, freedom: Designs
+) -> float:
+    """Returns the first count at which a t-test would probably show such a size, or else 0."""
+    reach = (stats.t.isf(level / 2, freedom) + stats.t.ppf(_POWER, freedom)) * variances**0.5
+    return float(next(iter(counts[reach <= size]), 0))
+
+
 def _cells(predictions: pd.DataFrame) -> pd.DataFrame:
     """All that matters of a network's answers on a group is how many there are, and are right."""
     is_right = predictions.label == predictions.predicted
@@ -74,18 +83,14 @@ def _cells(predictions: pd.DataFrame) -> pd.DataFrame:
 
 def _needed(found: Luck, size: float, level: float, seeds: int, groups: int) -> tuple[float, float]:
     """Returns the fewest seeds for these groups, and the fewest groups, that show such a size."""
-
-    def first(counts: np.ndarray, variances: np.ndarray, freedom: np.ndarray) -> float:
-        reach = (stats.t.isf(level / 2, freedom) + stats.t.ppf(POWER, freedom)) * variances**0.5
-        return float(next(iter(counts[reach <= size]), 0))
-
     of_seeds = np.clip(found.of_seeds, found.missed, found.variance)
     more = np.arange(seeds + 1.0, _MOST_SEEDS + 1)
     by_seeds = found.variance - of_seeds * (1 - seeds / more)
     freedom = np.minimum(found.groups, (found.networks + 1) * more / seeds - 1)
-    with_seeds = first(more, by_seeds, freedom) if np.isfinite(of_seeds) else math.nan
+    with_seeds = fewest(size, level, more, by_seeds, freedom) if np.isfinite(of_seeds) else math.nan
 
     # The networks' shared luck is taken to fall too, as it does with as many more seeds.
     growths = np.geomspace(1.1, _MOST_GROWTH, 60)
     counts = np.ceil(groups * growths)
-    return with_seeds, first(counts, found.variance / growths, (found.groups + 1) * growths - 1)
+    freedom = (found.groups + 1) * growths - 1
+    return with_seeds, fewest(size, level, counts, found.variance / growths, freedom)
