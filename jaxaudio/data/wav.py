@@ -101,7 +101,9 @@ def open_decoder(stream: BinaryIO) -> Decoder | None:
     size, problems = min(data.size, present), []
     if data.size > present + 1 and not _stands_for_unknown(data.size):
         problems.append(CUT_OFF)
-    elif riff.samples_go_on(stream, data.start + data.size) or _is_unfinished(chunks, data):
+    elif riff.samples_go_on(stream, data.start + data.size) or (
+        present and _is_unfinished(chunks, data)
+    ):
         size, problems = present, [STALE]
     elif any(chunk.name in (b"RIFF", b"data") for chunk in chunks if chunk != data):
         problems.append("has other sound joined to its end, which is left out")

@@ -52,7 +52,7 @@ def test_one_message_names_every_bad_file(tmp_path):
     (tmp_path / "text.mp3").write_text("Not audio. " * 100)
     (tmp_path / "phone.m4a").write_bytes(b"\0\0\0\x20ftypM4A ")
     soundfile.write(tmp_path / "header.wav", np.zeros(0), 8000)
-    message = r"(?s)4 problems.*empty.wav is empty.*no samples.*phone.m4a .*text.mp3 is damaged"
+    message = r"(?s)4 problems.*empty.wav is empty.*no samples\. .*phone.m4a .*text.mp3 is damaged"
     with pytest.raises(UserError, match=message):
         load(listed(*sorted(tmp_path.iterdir())))
 
