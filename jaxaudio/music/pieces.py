@@ -29,13 +29,14 @@ class Heard(NamedTuple):
     """A file's `unit` features, without the silence at its ends.
 
     Attributes:
-        music: The whole wave at `notes.RATE`, unless it is birdsong or too long to seek motifs in.
+        wave: From the file's start to the end of its sound, at `sample_rate`.
     """
 
     features: Float[np.ndarray, "frames features"]
     start_s: float
     frame_s: float
-    music: Float[np.ndarray, " samples"] | None = None
+    wave: Float[np.ndarray, " samples"]
+    sample_rate: int
 
 
 @dataclasses.dataclass(frozen=True)
@@ -68,9 +69,7 @@ def hear(files: Sequence[Path], workdir: Path | None, agreed: Collection[str] = 
                 f"{least / rate:.2f} s. Give a longer recording."
             )
         frames.append(signals.frames(frontend, wave))
-        has_motifs = frontend.hop / rate >= _MUSIC_FRAME_S and len(whole) / rate <= _MOST_MOTIF_S
-        music = soxr.resample(whole, rate, notes.RATE) if has_motifs else None
-        places.append((start / rate, frontend.hop / rate, music))
+        places.append((start / rate, frontend.hop / rate, whole[: start + len(wave)], rate))
         # Features are taken less their mean, which would leave only rounding to match.
         if (
             np.quantile(np.abs(frames[-1] - np.median(frames[-1], axis=0)).max(axis=1), 0.9)
@@ -124,11 +123,11 @@ def repeated(piece: Heard, shortest_s: float | None = None) -> Found:
 
 
 def with_motifs(sections: Found, piece: Heard, shortest_s: float | None) -> Found:
-    """Adds the motifs of a piece of music as further patterns."""
-    if piece.music is None:
+    """Adds motifs as further patterns, unless the piece is birdsong or too long to search."""
+    table, first_s, end_s = sections.table, 0.0, _ends(piece)[1]
+    if piece.frame_s < _MUSIC_FRAME_S or end_s > _MOST_MOTIF_S:
         return sections
-    wave, table, end_s = piece.music, sections.table, _ends(piece)[1]
-    first_s = 0.0
+    wave = soxr.resample(piece.wave, piece.sample_rate, notes.RATE)
     for part in np.array_split(wave, math.ceil(len(wave) / notes.RATE / _MOTIF_PART_S)):
         found = motifs.find(notes.transcribe(part))
         lengths_s = (found.end_s - found.start_s).groupby(found.pattern).transform("min")
