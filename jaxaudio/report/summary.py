@@ -47,9 +47,7 @@ class Summary:
 def summarize(run: Run) -> Summary:
     diverged = run.results[run.results.accuracy.isna()]
     # A seed with a fold missing was tested on other clips than the rest.
-    counted = run.predictions[~run.predictions.seed.isin(diverged.seed)]
-    groups = run.data.group.to_numpy()[counted["clip"].to_numpy(int)]
-    counted = counted.assign(group=groups)
+    counted = run.grouped_predictions[~run.predictions.seed.isin(diverged.seed)]
     scores, baselines, precisions = {}, pd.DataFrame(), None
     if len(counted):
         is_random = run.manifest["config"]["train"].get("optimizer") != EXACT

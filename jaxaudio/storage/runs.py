@@ -69,6 +69,12 @@ class Run:
         each = [self.sounds[name] if self.sounds else name for name in names]
         return np.array([np.isin(self.manifest["classes"], own) for own in each])[codes]
 
+    @property
+    def grouped_predictions(self) -> pd.DataFrame:
+        """The predictions with each clip's `group`, as the statistics need them."""
+        clips = self.predictions["clip"].to_numpy(int)
+        return self.predictions.assign(group=self.data.group.to_numpy()[clips])
+
     def clips(self, fold: str, side: str) -> Int[np.ndarray, " clips"]:
         return self.splits["clip"][
             (self.splits.fold == fold) & (self.splits.side == side)

@@ -1,6 +1,6 @@
 """How often intervals cover the truth, and how often identical settings are called different.
 
-python -m tests.studies.simulation
+python -m tests.studies.simulation [TRIALS [WORLD...]]
 """
 
 import sys
@@ -171,11 +171,14 @@ def raced(world, trials):
     return dict(zip(names, np.mean(found, axis=0), strict=True))
 
 
-def main(trials):
+def main(trials="1000", *only):
     def show(rows):
         print(pd.DataFrame(rows).T.round(3).to_string(), flush=True)
 
-    show({name: rates(world, trials) for name, world in WORLDS.items()})
+    trials = int(trials)
+    show({name: rates(WORLDS[name], trials) for name in only or WORLDS})
+    if only:
+        return
     for world in World(20, 20, 5, 3), World(60, 10, 5, 3), World(6, 40, 3, 3):
         print(world)
         show(other_scores(world, trials))
@@ -186,4 +189,4 @@ def main(trials):
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)
+    main(*sys.argv[1:])
