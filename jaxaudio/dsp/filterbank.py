@@ -77,17 +77,32 @@ def power(
         gain *= fine / hop / jnp.sqrt(math.sqrt(math.pi) * bandwidth_hz)
         cut = jax.lax.dynamic_slice(spectrum, [margin + first], [size])
         output = jnp.fft.ifft(cut * gain)
-        energy = (output.real**2 + output.imag**2).reshape(padded, fine)
-        # One product weighs every frame's samples for all the frames that they reach.
-        lags = np.arange(-reach, reach + 1)
-        seconds = (lags + np.arange(fine)[:, None] / fine) * hop / sample_rate
-        weights = jax.nn.softmax(-0.5 * (seconds / averaging_s) ** 2, axis=(0, 1))
-        shares = jnp.matmul(weights.T, energy.T, precision="highest")
-        shares = jnp.pad(shares, ((0, 0), (reach, 0)), "wrap")
-        return functools.reduce(jnp.add, (shares[i, i : i + frames] for i in range(len(lags))))
+        energy = output.real**2 + output.imag**2
+        return _averaged(energy, averaging_s * sample_rate / hop, fine=fine, reach=reach)[:frames]
 
     parts = []
     for fine in np.unique(fines).tolist():
         own = [jnp.asarray(values)[fines == fine] for values in bank]
         parts.append(jax.vmap(functools.partial(band, fine=fine))(*own))
     return jnp.concatenate(parts).T
+
+
+def _averaged(
+    energy: Float[Array, " samples"], sd: Array, *, fine: int, reach: int
+) -> Float[Array, " frames"]:
+    """Returns a Gaussian mean around every `fine`-th sample of a periodic signal.
+
+    `sd` and `reach` are in those frames. A block of frames draws on only two blocks of samples, so
+    two matrix products do it all. A sum of shifted slices has a far slower gradient, and an FFT's
+    rounding would drown the quiet frames.
+    """
+    block = 2 * reach
+    blocks = math.ceil(len(energy) / fine / block) + 1
+    margins = (reach * fine, (blocks * block - reach) * fine - len(energy))
+    rows = jnp.pad(energy, margins, "wrap").reshape(blocks, -1)
+    lags = np.arange(2 * block * fine)[:, None] / fine - np.arange(block) - reach
+    is_near = (lags >= -reach) & (lags < reach + 1)
+    weights = jax.nn.softmax(-0.5 * (lags / sd) ** 2, axis=0, where=is_near)
+    product = functools.partial(jnp.matmul, precision="highest")
+    of_own, of_next = jnp.split(weights, 2)
+    return (product(rows[:-1], of_own) + product(rows[1:], of_next)).ravel()

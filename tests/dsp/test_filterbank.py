@@ -41,3 +41,14 @@ def test_it_starts_within_a_decibel_or_so_of_librosas_mel_spectrogram():
     mel = librosa.feature.melspectrogram(y=wave, sr=RATE, n_fft=256, hop_length=50, n_mels=32)
     error = jax.jit(module.apply)({}, wave)[..., 0] - librosa.power_to_db(mel).T
     assert np.median(np.abs(error)) < 0.7 and abs(error.mean()) < 0.5
+
+
+@pytest.mark.parametrize(("frames", "fine", "reach"), [(24, 1, 3), (25, 4, 2), (9, 2, 6)])
+def test_the_average_is_as_exact_in_quiet_frames_as_in_loud_ones(frames, fine, reach):
+    size, sd = frames * fine, reach / 2.5
+    energy = np.random.default_rng(0).random(size) * np.geomspace(1, 1e-14, size)
+    lags = np.arange(-reach * fine, (reach + 1) * fine)
+    weights = np.exp(-0.5 * (lags / fine / sd) ** 2)
+    naive = [np.average(energy[(n * fine + lags) % size], weights=weights) for n in range(frames)]
+    found = filterbank._averaged(jnp.asarray(energy), jnp.asarray(sd), fine=fine, reach=reach)
+    np.testing.assert_allclose(found[:frames], naive, rtol=1e-5)
