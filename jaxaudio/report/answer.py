@@ -55,7 +55,7 @@ def warnings(study: Findings) -> list[str]:
         found.append(f"With only {groups} groups, only large differences can show.")
     if "collapsed" in cells and (count := cells.collapsed.sum()):
         found.append(
-            f"{count:.0f} networks gave every clip the same label. They count in the scores."
+            f"{count:.0f} of the networks gave every clip the same label, which counts in the scores."
         )
     return found
 
@@ -91,12 +91,16 @@ def _arms(study: Findings) -> list[str]:
 def standing(rivals: pd.DataFrame, pairs: int) -> str:
     """Says which rivals the winner beats, loses to, and cannot be told from."""
     told = rivals.p < LEVEL
-    kinds = {
-        "The data show that it is better than {}.": told & (rivals.difference > 0),
-        "The test clips show that it is worse than {}.": told & (rivals.difference < 0),
-        "The data cannot tell it from {}.": ~told,
-    }
-    said = [kind.format(listed(rivals.b[rows], "or")) for kind, rows in kinds.items() if rows.any()]
+    kinds = [
+        ("The data show that it is better than", "and", rivals.b[told & (rivals.difference > 0)]),
+        (
+            "The test clips show that it is worse than",
+            "and",
+            rivals.b[told & (rivals.difference < 0)],
+        ),
+        ("The data cannot tell it from", "or", rivals.b[~told]),
+    ]
+    said = [f"{words} {listed(names, joint)}." for words, joint, names in kinds if len(names)]
     return " ".join(said) + f" This allows for making {pairs} comparisons." * (pairs > 1)
 
 
