@@ -54,9 +54,7 @@ def warnings(study: Findings) -> list[str]:
     if (groups := study.manifest["groups"]) < _FEW_GROUPS:
         found.append(f"With only {groups} groups, only large differences can show.")
     if "collapsed" in cells and (count := cells.collapsed.sum()):
-        found.append(
-            f"{count:.0f} of the networks gave every clip the same label, which counts in the scores."
-        )
+        found.append(f"Networks that gave every clip the same label, and still count: {count:.0f}.")
     return found
 
 

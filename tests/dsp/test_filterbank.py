@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import librosa
 import numpy as np
+import pytest
 from jax.test_util import check_grads
 
 from jaxaudio.dsp import filterbank, spectral
