@@ -1,6 +1,6 @@
 """How often intervals cover the truth, and how often identical settings are called different.
 
-python -m tests.studies.simulation [TRIALS [WORLD...]]
+python -m tests.studies.simulation
 """
 
 import sys
@@ -171,14 +171,11 @@ def raced(world, trials):
     return dict(zip(names, np.mean(found, axis=0), strict=True))
 
 
-def main(trials="1000", *only):
+def main(trials):
     def show(rows):
         print(pd.DataFrame(rows).T.round(3).to_string(), flush=True)
 
-    trials = int(trials)
-    show({name: rates(WORLDS[name], trials) for name in only or WORLDS})
-    if only:
-        return
+    show({name: rates(world, trials) for name, world in WORLDS.items()})
     for world in World(20, 20, 5, 3), World(60, 10, 5, 3), World(6, 40, 3, 3):
         print(world)
         show(other_scores(world, trials))
@@ -189,4 +186,4 @@ def main(trials="1000", *only):
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 1000)

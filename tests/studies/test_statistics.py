@@ -7,6 +7,7 @@ from sklearn.metrics import accuracy_score, average_precision_score, f1_score
 from jaxaudio import stats
 from jaxaudio.report import advice
 from jaxaudio.stats import luck, pooling, scores
+from tests.studies import balanced
 from tests.studies.simulation import WORLDS, World, predictions, rates
 
 RNG = np.random.default_rng
@@ -132,3 +133,17 @@ def test_one_very_sure_set_does_not_decide_for_the_others():
     trials = rng.normal(0, np.hypot(errors, 0.02), (300, 6))
     found = [pooling.pool(own, own - 1.96 * errors, own + 1.96 * errors).p for own in trials]
     assert np.mean(np.less(found, 0.05)) < 0.07  # Weights by precision give over 0.2.
+
+
+@pytest.mark.parametrize("world", WORLDS.values(), ids=WORLDS)
+def test_intervals_match_the_closed_form_for_groups_of_one_size(world):
+    tables = predictions(np.random.default_rng(1), world, gains=(0, 0.5))
+    a, b = (
+        (own.label == own.predicted).groupby([own.seed, own.group]).mean().unstack().to_numpy()
+        for own in tables.values()
+    )
+    clips = world.groups * world.clips_per_group
+    want = stats.luck.of_share(a.mean(axis=1), balanced.measure(a, world.folds), clips)
+    assert stats.estimate(tables["0"])["accuracy"][:3] == pytest.approx(want[:3])
+    row = stats.compare(tables).iloc[0]
+    assert row.high - row.difference == pytest.approx(balanced.measure(a - b, world.folds).margin())
