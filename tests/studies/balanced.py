@@ -36,7 +36,7 @@ def rates(world, trials):
         _, each = margins(rng, world, gains=(0, 0, 0.5))
         own, *others = ((margin > 0).reshape(shape).mean(axis=2) for margin in each)
         measured = measure(own, world.folds)
-        found.append(luck.of_share(pd.Series(own.mean(axis=1)), measured, clips))
+        found.append(luck.of_share(pd.Series(own.mean(axis=1)), measured, float(clips)))
         plain.append(own.mean() + np.array([0, -1.96, 1.96]) * measured.variance**0.5)
         gains = [other - own for other in others]
         tests.append([abs(gain.mean()) > measure(gain, world.folds).margin() for gain in gains])

@@ -143,7 +143,9 @@ def test_intervals_match_the_closed_form_for_groups_of_one_size(world):
         for own in tables.values()
     )
     clips = world.groups * world.clips_per_group
-    want = stats.luck.of_share(pd.Series(a.mean(axis=1)), balanced.measure(a, world.folds), clips)
+    want = stats.luck.of_share(
+        pd.Series(a.mean(axis=1)), balanced.measure(a, world.folds), float(clips)
+    )
     assert stats.estimate(tables["0"])["accuracy"][:3] == pytest.approx(want[:3])
     row = stats.compare(tables).iloc[0]
     assert row.high - row.difference == pytest.approx(balanced.measure(a - b, world.folds).margin())
